@@ -1,0 +1,1 @@
+"""The `careveil` command, and the demo that wires the services together."""

@@ -1,0 +1,1 @@
+"""Set up and run the cloud that coordinates sites."""

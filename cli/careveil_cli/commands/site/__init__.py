@@ -1,0 +1,1 @@
+"""Set up and run a hospital's site."""

@@ -1,0 +1,19 @@
+"""Careveil: clinical models that hospitals train and use together, with no patient record leaving them in the clear."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from careveil import he
+    from careveil.model import Affine, Model, Square
+
+__all__ = ["Affine", "Model", "Square", "he"]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that the command starts without NumPy and SEAL.
+    if name == "he":
+        return importlib.import_module("careveil.he")
+    if name in __all__:
+        return getattr(importlib.import_module("careveil.model"), name)
+    raise AttributeError(f"module 'careveil' has no attribute {name!r}")

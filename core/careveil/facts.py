@@ -1,0 +1,59 @@
+"""What the gateway hands to the edge node: facts about pseudonyms, and nothing else."""
+
+from typing import Literal
+
+import msgspec
+
+Comparator = Literal["<", "<=", ">=", ">"]
+
+
+class Fact(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One thing that is known about a patient.
+
+    Dates are ISO text whose length is their precision: `2020`, `2020-03` or `2020-03-04`.
+    """
+
+    concept: str
+    date: str | None
+    value: float | str | None = None
+    """A number in the concept's unit, one of the concept's categories, or None for something that merely happened."""
+    comparator: Comparator | None = None
+    end: str | None = None
+    recorded: str | None = None
+    """The day on which the source knew it, by the source's own clock."""
+
+
+class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """All the facts of one source record. It replaces earlier versions; with no facts, it retracts them."""
+
+    source: str
+    """Keyed hash of the source record's identity."""
+    version: str
+    """Sorts as text, later versions last; empty where the source gives none. An older version never wins."""
+    patient: str | None
+    """The pseudonym. Only a retraction may lack one."""
+    facts: list[Fact]
+
+
+class Merge(msgspec.Struct, frozen=True):
+    """Two pseudonyms that are one person."""
+
+    retired: str
+    surviving: str
+
+
+class Consent(msgspec.Struct, frozen=True):
+    """Whether a patient's data may be used for training. Predictions do not depend on it."""
+
+    patient: str
+    training: bool
+    version: str = ""
+
+
+class Batch(msgspec.Struct, frozen=True):
+    """Changes that the edge node stores wholly or not at all. Sending one twice changes nothing."""
+
+    version: Literal[1] = 1
+    records: list[Record] = []
+    merges: list[Merge] = []
+    consents: list[Consent] = []

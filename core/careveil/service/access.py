@@ -1,0 +1,67 @@
+"""Who may call a route. Every route names a guard, and an app with an unguarded route does not start."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from flask import Flask, current_app, g, request
+
+from careveil.errors import RefusedError
+from careveil.roles import Role
+from careveil.service.tokens import SignInError, User
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+def guard(check: Callable[[], object]) -> Callable[[View], View]:
+    """Run `check` before the view and before its input is read. It raises to keep the caller out."""
+
+    def mark(view: View) -> View:
+        view.guard = check  # type: ignore[attr-defined]
+        return view
+
+    return mark
+
+
+def anyone() -> None:
+    """The guard of public routes."""
+
+
+public = guard(anyone)
+
+
+def bearer_token() -> str | None:
+    header = request.authorization
+    return header.token if header is not None and header.type == "bearer" else None
+
+
+def requires(*roles: Role, token: Callable[[], str | None] = bearer_token) -> Callable[[View], View]:
+    """Let in the holders of any of `roles`."""
+
+    def check() -> None:
+        presented = token()
+        if not presented:
+            raise SignInError("this needs a token: send `Authorization: Bearer TOKEN`")
+        g.user = current_app.extensions["careveil"].tokens.check(presented)
+        if g.user.roles.isdisjoint(roles):
+            raise RefusedError(f"this needs the role {' or '.join(roles)}")
+
+    return guard(check)
+
+
+def current_user() -> User:
+    user: User = g.user
+    return user
+
+
+def enforce_guards(app: Flask) -> None:
+    guards = {endpoint: getattr(view, "guard", None) for endpoint, view in app.view_functions.items()}
+    for endpoint in guards:
+        if endpoint.rpartition(".")[2] == "static" or endpoint == "openapi.spec":
+            guards[endpoint] = anyone
+    if unguarded := sorted(endpoint for endpoint, check in guards.items() if check is None):
+        raise RuntimeError(f"routes with no guard: {', '.join(unguarded)}")
+
+    @app.before_request
+    def check_caller() -> None:
+        if request.endpoint is not None and (check := guards[request.endpoint]):
+            check()

@@ -1,0 +1,96 @@
+"""The audit log: who read or wrote whose data, in a keyed hash chain.
+
+Each entry's seal covers the one before it, and the head is sealed too, so nobody without the key can edit, insert or
+remove an entry unnoticed. Putting back a whole older copy of the database is beyond what a chain can show.
+"""
+
+import hmac
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, String, Table, Text, insert, select, update
+
+from careveil.errors import CareveilError
+from careveil.service.database import upsert
+
+
+class BrokenChainError(CareveilError):
+    """The audit log is not as it was written."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    time: str
+    user: str
+    action: str
+    patients: list[str]
+    detail: dict[str, str | int | float | None]
+
+
+def define_tables(metadata: MetaData) -> None:
+    Table(
+        "audit_entries",
+        metadata,
+        Column("number", BigInteger, primary_key=True, autoincrement=False),
+        Column("entry", Text, nullable=False),
+        Column("seal", String(64), nullable=False),
+    )
+    Table(
+        "audit_head",
+        metadata,
+        Column("id", Integer, primary_key=True, autoincrement=False),
+        Column("number", BigInteger, nullable=False),
+        Column("last", String(64), nullable=False),
+        Column("seal", String(64), nullable=False),
+    )
+
+
+class AuditLog:
+    def __init__(self, metadata: MetaData, key: bytes) -> None:
+        self._entries = metadata.tables["audit_entries"]
+        self._head = metadata.tables["audit_head"]
+        self._key = key
+
+    def start(self, connection: Connection) -> None:
+        """Give a new log its head."""
+        head = {"id": 1, "number": 0, "last": "", "seal": self._seal("head", 0, "")}
+        connection.execute(upsert(connection, self._head).values(head).on_conflict_do_nothing())
+
+    def record(
+        self,
+        connection: Connection,
+        user: str,
+        action: str,
+        patients: Iterable[str] = (),
+        **detail: str | int | float | None,
+    ) -> None:
+        """Append an entry in the caller's write transaction. `patients` are pseudonyms; `detail` holds no values."""
+        head = connection.execute(select(self._head).with_for_update()).one()
+        number = head.number + 1
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        entry = json.dumps({"time": now, "user": user, "action": action, "patients": list(patients), "detail": detail})
+        # Chaining from the head's seal keeps a doctored head detectable after honest entries follow it.
+        last = self._seal(head.seal, number, entry)
+        connection.execute(insert(self._entries), {"number": number, "entry": entry, "seal": last})
+        connection.execute(
+            update(self._head), {"number": number, "last": last, "seal": self._seal("head", number, last)}
+        )
+
+    def entries(self, connection: Connection) -> Iterator[Entry]:
+        """Every entry, oldest first. Raises `BrokenChainError` at the first that is not as written."""
+        number, last = 0, ""
+        for row in connection.execute(select(self._entries).order_by(self._entries.c.number)).yield_per(1000):
+            if row.number != number + 1:
+                raise BrokenChainError(f"audit entry {number + 1} has been removed")
+            if row.seal != self._seal(self._seal("head", number, last), row.number, row.entry):
+                raise BrokenChainError(f"audit entry {row.number} has been changed, or entries before it removed")
+            number, last = row.number, row.seal
+            yield Entry(number, **json.loads(row.entry))
+        if connection.scalar(select(self._head.c.seal)) != self._seal("head", number, last):
+            raise BrokenChainError(f"the audit entries after {number} have been removed")
+
+    def _seal(self, before: str, number: int, content: str) -> str:
+        return hmac.digest(self._key, f"{before}\n{number}\n{content}".encode(), "sha256").hex()

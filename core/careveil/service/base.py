@@ -1,0 +1,139 @@
+"""A service: its settings, keys, database and web app, opened from a node's directory.
+
+A service's package has a folder for each feature. A folder's `tables.py` adds to the service's metadata, and its
+`routes.py` defines a `blueprint`; both are found here by name.
+"""
+
+import importlib
+import importlib.metadata
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar, Generic, Self, TypeVar
+
+from apiflask import APIFlask, HTTPError
+from flask import current_app
+from flask.typing import ResponseReturnValue
+from sqlalchemy import MetaData, select
+
+from careveil.files import secret
+from careveil.service.access import enforce_guards
+from careveil.service.audit import AuditLog
+from careveil.service.database import Database
+from careveil.service.failures import Failure, describe
+from careveil.service.monitoring import monitor
+from careveil.service.settings import Address, NodeSettings, ServiceSettings
+from careveil.service.tokens import Tokens
+
+S = TypeVar("S", bound=ServiceSettings)
+
+
+class Service(Generic[S]):
+    section: ClassVar[str]
+    """Names the service, its section of the settings and its folder in the node's directory."""
+    settings_type: type[S]
+    has_api: ClassVar[bool] = True
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory.resolve()
+        self.settings = self.settings_type.load(directory, self.section)
+        self.node_name = NodeSettings.load(directory, "node").name
+        self.tokens = Tokens(directory)
+        self.home = self.directory / self.section
+        self.home.mkdir(mode=0o700, exist_ok=True)
+
+    @classmethod
+    def current(cls) -> Self:
+        """The service that is answering this request."""
+        service: Self = current_app.extensions["careveil"]
+        return service
+
+    def secret(self, name: str) -> bytes:
+        """A 32-byte key that this service alone holds, made on first use."""
+        return secret(self.home / "keys" / f"{name}.key")
+
+    def neighbour_url(self, section: str) -> str:
+        return Address.load(self.directory, section).base_url
+
+    def create_app(self) -> APIFlask:
+        app = APIFlask(
+            self._package().__name__,
+            title=f"Careveil {self.section}",
+            version=importlib.metadata.version("careveil"),
+            docs_path=None,
+            enable_openapi=self.has_api,
+            json_errors=False,
+        )
+        app.extensions["careveil"] = self
+        app.config.update(MAX_CONTENT_LENGTH=self.settings.max_request_bytes, VALIDATION_ERROR_STATUS_CODE=400)
+        monitor(app, self.section, self.check_ready)
+        for module in self._feature_modules("routes"):
+            app.register_blueprint(module.blueprint)
+        self.configure(app)
+        for kind in (Exception, HTTPError):
+            app.register_error_handler(kind, lambda error: self.answer_failure(describe(error)))
+        enforce_guards(app)
+        return app
+
+    def configure(self, app: APIFlask) -> None:
+        """Add what is particular to this service's app."""
+
+    def answer_failure(self, failure: Failure) -> ResponseReturnValue:
+        return {"message": failure.message}, failure.status, failure.headers
+
+    def check_ready(self) -> None:
+        """Raise if the service cannot do its work."""
+
+    def close(self) -> None:
+        """Release connections and processes."""
+
+    @classmethod
+    def _package(cls) -> ModuleType:
+        return importlib.import_module(f"careveil_{cls.section}")
+
+    @classmethod
+    def _feature_modules(cls, name: str) -> Iterator[ModuleType]:
+        package = cls._package()
+        for path in sorted(Path(package.__path__[0]).glob(f"*/{name}.py")):
+            yield importlib.import_module(f"{package.__name__}.{path.parent.name}.{name}")
+
+
+class StoringService(Service[S]):
+    """A service with a database and an audit log."""
+
+    metadata: ClassVar[MetaData]
+
+    @classmethod
+    def schema(cls) -> MetaData:
+        """The metadata, with every feature's tables in it."""
+        list(cls._feature_modules("tables"))
+        return cls.metadata
+
+    @classmethod
+    def migrations(cls) -> Path:
+        return Path(cls._package().__path__[0]) / "migrations"
+
+    @cached_property
+    def database(self) -> Database:
+        database = Database(self.settings.database_url or f"sqlite:///{self.home / f'{self.section}.db'}")
+        database.migrate(self.migrations())
+        with database.write() as connection:
+            self.audit.start(connection)
+        return database
+
+    @cached_property
+    def audit(self) -> AuditLog:
+        return AuditLog(self.metadata, self.secret("audit"))
+
+    def create_app(self) -> APIFlask:
+        self.check_ready()
+        return super().create_app()
+
+    def check_ready(self) -> None:
+        with self.database.read() as connection:
+            connection.execute(select(1))
+
+    def close(self) -> None:
+        if "database" in self.__dict__:
+            self.database.engine.dispose()

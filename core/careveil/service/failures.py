@@ -1,0 +1,62 @@
+"""How an exception becomes an HTTP answer that names the cause and quotes no input."""
+
+import logging
+from dataclasses import dataclass, field
+
+from apiflask import HTTPError
+from flask import request
+from sqlalchemy.exc import OperationalError
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from careveil import errors
+from careveil.service.tokens import SignInError
+
+log = logging.getLogger(__name__)
+
+STATUSES: dict[type[errors.CareveilError], int] = {
+    errors.TooLargeError: 413,
+    errors.InputError: 400,
+    SignInError: 401,
+    errors.RefusedError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.QuotaError: 429,
+    errors.UnavailableError: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    message: str
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+def describe(error: Exception) -> Failure:
+    status, message = _status_and_message(error)
+    return Failure(status, message, _HEADERS.get(status, {}))
+
+
+def _status_and_message(error: Exception) -> tuple[int, str]:
+    if isinstance(error, errors.CareveilError):
+        return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 400), str(error)
+    if isinstance(error, HTTPError):
+        return error.status_code, _name_fields(error.detail) or str(error.message)
+    if isinstance(error, RequestEntityTooLarge):
+        return 413, f"a request may have at most {request.max_content_length} bytes"
+    if isinstance(error, HTTPException):
+        return error.code or 500, "the request's body is malformed" if error.code == 400 else error.name
+    log.error("request failed", exc_info=error)
+    if isinstance(error, OperationalError):
+        return 503, "the database is not available"
+    return 500, "the service failed; its log has the place"
+
+
+def _name_fields(detail: object) -> str:
+    """The fields that failed validation, without the validator's messages, which can quote their input."""
+    if not isinstance(detail, dict):
+        return ""
+    names = [name for fields in detail.values() for name in fields][:10]
+    shown = ", ".join("the body" if name == "_schema" else name for name in names)
+    return shown and f"missing or not as /openapi.json describes: {shown}"

@@ -1,0 +1,40 @@
+"""Logs as JSON lines on standard error. They never hold an identifier or a patient value."""
+
+import json
+import logging
+import traceback
+from datetime import UTC, datetime
+
+from flask import g, has_request_context
+
+from careveil.errors import CareveilError
+
+
+class JsonLines(logging.Formatter):
+    """Shows where an exception was raised, but only Careveil's own messages: others may quote their input."""
+
+    def __init__(self, service: str) -> None:
+        super().__init__()
+        self._service = service
+
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "service": self._service,
+            "message": record.getMessage(),
+        }
+        if has_request_context() and "request_id" in g:
+            line["request"] = g.request_id
+        if record.exc_info and (error := record.exc_info[1]):
+            line["error"] = str(error) if isinstance(error, CareveilError) else type(error).__name__
+            line["stack"] = [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(error.__traceback__)]
+        return json.dumps(line)
+
+
+def log_to_stderr(service: str) -> None:
+    """Careveil's own packages log from INFO up; libraries, whose chatter can hold addresses and data, from ERROR."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines(service))
+    handler.addFilter(lambda record: record.name.startswith("careveil") or record.levelno >= logging.ERROR)
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)

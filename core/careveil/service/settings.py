@@ -1,0 +1,104 @@
+"""Settings of a node, which is a site or the cloud.
+
+A node is a directory with one `settings.toml`, in which each service has a section. The environment overrides the
+file: `CAREVEIL_EDGE_PORT` is `port` under `[edge]`.
+"""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+import tomli_w
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from careveil.errors import ConflictError, InputError
+from careveil.files import write_private
+
+FILE_NAME = "settings.toml"
+FORMAT_VERSION = 1
+
+
+def write_settings(directory: Path, sections: dict[str, dict[str, Any]]) -> None:
+    """Start a node in `directory`. An existing node is never overwritten."""
+    path = directory / FILE_NAME
+    if path.exists():
+        raise ConflictError(f"{directory} is set up already; edit {path}, or choose another directory")
+    write_private(path, tomli_w.dumps({"version": FORMAT_VERSION, **sections}).encode())
+
+
+def _read_section(directory: Path, section: str) -> dict[str, Any]:
+    path = directory / FILE_NAME
+    if not path.exists():
+        raise InputError(f"{directory} has no {FILE_NAME}; make one with `careveil site init` or `careveil cloud init`")
+    try:
+        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    if sections.get("version") != FORMAT_VERSION:
+        raise InputError(f"{path}: this Careveil reads `version = {FORMAT_VERSION}`, found {sections.get('version')}")
+    values = sections.get(section)
+    if not isinstance(values, dict):
+        raise InputError(f"{path} has no [{section}] section; is this the directory of the right kind of node?")
+    return values
+
+
+class Section(BaseSettings):
+    """One section of the settings file."""
+
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", env_nested_delimiter="__")
+
+    @classmethod
+    def load(cls, directory: Path, section: str) -> Self:
+        try:
+            return cls(_env_prefix=f"CAREVEIL_{section.upper()}_", **_read_section(directory, section))
+        except ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise InputError(f"{directory / FILE_NAME}, [{section}]: {problems}") from None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+class NodeSettings(Section):
+    """The `[node]` section, which all of a node's services read."""
+
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")
+
+
+class Address(Section):
+    """Where a service listens. Its neighbours read this much of its section."""
+
+    model_config = SettingsConfigDict(extra="ignore")
+
+    host: str = "127.0.0.1"
+    port: int = Field(ge=1, le=65535)
+    url: str | None = None
+    """How others reach it, if that is not its host and port."""
+    tls_certificate: Path | None = None
+
+    @property
+    def base_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        scheme = "https" if self.tls_certificate else "http"
+        return (self.url or f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}").rstrip("/")
+
+
+class ServiceSettings(Address):
+    """What every service's own section holds."""
+
+    model_config = SettingsConfigDict(extra="forbid")
+
+    tls_key: Path | None = None
+    threads: int = Field(default=16, ge=2)
+    max_request_bytes: int = Field(default=64 * 2**20, gt=0)
+    database_url: str | None = None
+    """An SQLAlchemy URL. Left out: SQLite in the node's directory."""

@@ -1,0 +1,1 @@
+"""The dashboard: server-rendered pages over the APIs of the edge node and the gateway."""

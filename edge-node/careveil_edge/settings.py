@@ -1,0 +1,7 @@
+"""The `[edge]` section of the settings."""
+
+from careveil.service.settings import ServiceSettings
+
+
+class EdgeSettings(ServiceSettings):
+    pass
