@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= test
+BIN := $(VENV)/bin
+BENCHMARKS ?= $(filter-out report,$(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py))))
+
+.PHONY: demo test lint soak fuzz bench bench-peers proto migration lock
+
+demo: $(VENV)/with-
+	$(BIN)/careveil demo $(ARGS)
+
+test: $(VENV)/with-$(EXTRAS)
+	$(BIN)/pytest -n auto -m "not soak" $(ARGS)
+
+lint: $(VENV)/with-lint,test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: $(VENV)/with-$(EXTRAS)
+	$(BIN)/pytest -m soak --timeout 3600 $(ARGS)
+
+fuzz: $(VENV)/with-$(EXTRAS)
+	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n auto -m hypothesis --timeout 3600 $(ARGS)
+
+bench: $(VENV)/with-test,neural
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+bench-peers: $(BIN)/uv
+	for script in benchmarks/peers/*.sh; do PATH="$(abspath $(BIN)):$$PATH" bash $$script || echo "$$script failed" >&2; done
+
+proto:
+	$(BIN)/python -m grpc_tools.protoc -I proto --python_out=core --pyi_out=core proto/careveil/wire/*.proto
+
+migration: $(VENV)/with-lint,test
+	$(BIN)/python scripts/new_migration.py $(SERVICE) "$(MESSAGE)"
+	$(BIN)/ruff format -q */*/migrations
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+
+# One stamp for each set of extras that has been installed.
+$(VENV)/with-%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e ".[$*]"
+	touch "$@"
+
+$(VENV)/with-: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e .
+	touch "$@"
