@@ -1,10 +1,74 @@
-"""Setting up the directory of a site or of the cloud."""
+"""Setting up and running the directory of a site or of the cloud."""
 
+import re
 import socket
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from careveil.errors import InputError
+from careveil.service.settings import NODE_NAME, write_settings
+
+SITE_SERVICES = ("gateway", "edge", "dashboard")
 
 
 def free_ports(count: int) -> list[int]:
     """Distinct loopback ports on which nothing listens now."""
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def init_site(directory: Path, name: str | None, ports: Sequence[int], identifier_system: str | None = None) -> None:
+    """`ports` are those of the gateway, the edge node and the dashboard."""
+    sections = {service: _listening_on(port) for service, port in zip(SITE_SERVICES, ports, strict=True)}
+    if identifier_system:
+        sections["gateway"]["identifier_system"] = identifier_system
+    write_settings(directory, {"node": _named(name, directory), **sections})
+
+
+def init_cloud(directory: Path, name: str | None, port: int, url: str | None = None) -> None:
+    cloud = _listening_on(port) | ({"url": url} if url else {})
+    write_settings(directory, {"node": _named(name, directory), "cloud": cloud})
+
+
+def site_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[[], None]]:
+    """What `site serve` runs, each in its own process. Wrong settings are raised here, before any starts."""
+    from careveil.service.processes import serve, until_stopped
+    from careveil_dashboard.service import Dashboard
+    from careveil_edge.service import Edge
+    from careveil_gateway.service import Gateway
+
+    def work(edge: Edge) -> None:
+        from careveil_edge import worker
+
+        worker.run(edge, until_stopped())
+
+    parts: dict[str, Callable[[], Callable[[], None]]] = {
+        "gateway": lambda: partial(serve, Gateway(directory)),
+        "edge": lambda: partial(serve, Edge(directory)),
+        "dashboard": lambda: partial(serve, Dashboard(directory)),
+        "worker": lambda: partial(work, Edge(directory)),
+    }
+    return {name: parts[name]() for name in only or parts}
+
+
+def cloud_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[[], None]]:
+    """What `cloud serve` runs, each in its own process."""
+    from careveil.service.processes import serve
+    from careveil_cloud.service import Cloud
+
+    parts: dict[str, Callable[[], None]] = {"cloud": partial(serve, Cloud(directory))}
+    return {name: parts[name] for name in only or parts}
+
+
+def _listening_on(port: int) -> dict[str, Any]:
+    return {"host": "127.0.0.1", "port": port}
+
+
+def _named(name: str | None, directory: Path) -> dict[str, Any]:
+    chosen = name or re.sub(r"[^a-z0-9]+", "-", directory.resolve().name.lower()).strip("-")
+    if not re.fullmatch(NODE_NAME, chosen):
+        raise InputError(f'a name is 1 to 63 small letters, digits and hyphens, found "{chosen}"; give one with --name')
+    return {"name": chosen}

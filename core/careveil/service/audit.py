@@ -13,7 +13,6 @@ from datetime import UTC, datetime
 from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, String, Table, Text, insert, select, update
 
 from careveil.errors import CareveilError
-from careveil.service.database import upsert
 
 
 class BrokenChainError(CareveilError):
@@ -57,7 +56,7 @@ class AuditLog:
     def start(self, connection: Connection) -> None:
         """Give a new log its head."""
         head = {"id": 1, "number": 0, "last": "", "seal": self._seal("head", 0, "")}
-        connection.execute(upsert(connection, self._head).values(head).on_conflict_do_nothing())
+        connection.execute(insert(self._head), head)
 
     def record(
         self,
@@ -68,7 +67,9 @@ class AuditLog:
         **detail: str | int | float | None,
     ) -> None:
         """Append an entry in the caller's write transaction. `patients` are pseudonyms; `detail` holds no values."""
-        head = connection.execute(select(self._head).with_for_update()).one()
+        head = connection.execute(select(self._head).with_for_update()).one_or_none()
+        if head is None:
+            raise BrokenChainError("the audit log has been emptied; restore the database from a backup")
         number = head.number + 1
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         entry = json.dumps({"time": now, "user": user, "action": action, "patients": list(patients), "detail": detail})

@@ -117,9 +117,7 @@ class StoringService(Service[S]):
     @cached_property
     def database(self) -> Database:
         database = Database(self.settings.database_url or f"sqlite:///{self.home / f'{self.section}.db'}")
-        database.migrate(self.migrations())
-        with database.write() as connection:
-            self.audit.start(connection)
+        database.migrate(self.migrations(), on_creation=self.audit.start)
         return database
 
     @cached_property

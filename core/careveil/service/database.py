@@ -2,7 +2,7 @@
 
 import fcntl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, MetaData, Table, create_engine, event
+from sqlalchemy import Connection, MetaData, Table, create_engine, event, inspect
 from sqlalchemy.dialects import postgresql, sqlite
 
 from careveil.errors import InputError
@@ -72,12 +72,16 @@ class Database:
             with self._writer, self.engine.raw_connection() as raw:
                 raw.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def migrate(self, versions: Path) -> None:
+    def migrate(self, versions: Path, on_creation: Callable[[Connection], None] | None = None) -> None:
+        """Bring the schema up to date in one transaction, in which `on_creation` runs if the database was empty."""
         with _migrating, self.write() as connection:
+            is_new = not inspect(connection).has_table("alembic_version")
             try:
                 command.upgrade(alembic_config(versions, connection), "head")
             except CommandError as error:
                 raise InputError(f"the database was written by a newer Careveil; upgrade this one ({error})") from None
+            if is_new and on_creation:
+                on_creation(connection)
 
     def _configure_sqlite(self, driver: Any, _: object) -> None:
         driver.isolation_level = None

@@ -17,6 +17,7 @@ from careveil.files import write_private
 
 FILE_NAME = "settings.toml"
 FORMAT_VERSION = 1
+NODE_NAME = r"^[a-z0-9][a-z0-9-]{0,62}$"
 
 
 def write_settings(directory: Path, sections: dict[str, dict[str, Any]]) -> None:
@@ -71,7 +72,7 @@ class Section(BaseSettings):
 class NodeSettings(Section):
     """The `[node]` section, which all of a node's services read."""
 
-    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")
+    name: str = Field(pattern=NODE_NAME)
 
 
 class Address(Section):

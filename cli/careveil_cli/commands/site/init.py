@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import NEW_DIRECTORY, say
+
+
+@click.command()
+@click.argument("directory", type=NEW_DIRECTORY)
+@click.option("--name", help="The site's name.  [default: the directory's]")
+@click.option("--identifier-system", metavar="URI", help="The identifier system of the hospital's record numbers.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65533),
+    default=8401,
+    show_default=True,
+    help="The gateway's port; the edge node and the dashboard take the next two. 0 picks free ones.",
+)
+def command(directory: Path, name: str | None, identifier_system: str | None, port: int) -> None:
+    """Set up a site in DIRECTORY, which will hold its settings, keys and records."""
+    from careveil_cli.nodes import free_ports, init_site
+
+    init_site(directory, name, range(port, port + 3) if port else free_ports(3), identifier_system)
+    say(f"Wrote {directory / 'settings.toml'}. Next: `careveil site join`, then `careveil site serve`.")

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import DIRECTORY
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@click.option(
+    "--only",
+    type=click.Choice(["gateway", "edge", "dashboard", "worker"]),
+    multiple=True,
+    help="Run just this part, as in a container. May be repeated.",
+)
+def command(directory: Path, only: tuple[str, ...]) -> None:
+    """Run the site until Ctrl-C: gateway, edge node, dashboard and worker."""
+    from careveil.service.processes import supervise
+    from careveil_cli.nodes import site_parts
+
+    supervise(site_parts(directory, only))

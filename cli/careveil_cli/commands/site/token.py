@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import click
+
+from careveil.roles import Role
+from careveil_cli.terminal import DIRECTORY
+from careveil_cli.tokens import issue, token_options
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@token_options(Role.CLINICIAN, Role.RECORD_SYSTEM, Role.RESEARCHER, Role.SITE_ADMIN, Role.PRIVACY_OFFICER)
+def command(directory: Path, user: str, roles: tuple[str, ...], days: float) -> None:
+    """Print a token with which USER, a person or a record system, calls the site."""
+    from careveil_edge.service import Edge
+
+    click.echo(issue(Edge(directory), user, roles, days))

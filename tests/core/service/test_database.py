@@ -1,0 +1,42 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from careveil.errors import InputError
+from careveil_cloud.service import Cloud
+from careveil_edge.service import Edge
+from careveil_gateway.service import Gateway
+
+
+@pytest.mark.parametrize("kind", [Gateway, Edge, Cloud])
+def test_migrations_give_exactly_the_declared_tables(kind, make_node):
+    service = kind(make_node("node", gateway={}, edge={}, cloud={}))
+    with service.database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), kind.schema()) == []
+
+
+def test_a_database_from_a_later_release_is_refused(make_node):
+    directory = make_node("cloud", cloud={})
+    with Cloud(directory).database.write() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(InputError, match="newer Careveil"):
+        Cloud(directory).check_ready()
+
+
+def test_writers_that_read_first_lose_no_update(make_node):
+    directory = make_node("cloud", cloud={})
+
+    def append(_):
+        cloud = Cloud(directory)
+        for _ in range(10):
+            with cloud.database.write() as connection:
+                cloud.audit.record(connection, "someone", "patient.read")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(append, range(4)))
+    cloud = Cloud(directory)
+    with cloud.database.read() as connection:
+        assert len(list(cloud.audit.entries(connection))) == 40
