@@ -1,0 +1,21 @@
+"""The masked vectors travel as they are, and the coordinator adds them."""
+
+import numpy as np
+
+from careveil.aggregation.messages import Parts, pack, unpack
+from careveil.aggregation.stages import CONTRIBUTE, Stage, Turn
+from careveil.aggregation.terms import Terms
+
+
+def _contribute(turn: Turn) -> tuple[Parts, Parts]:
+    return pack(turn.masked()), []
+
+
+def _add(terms: Terms, answers: list[Parts]) -> Parts:
+    total = np.zeros(terms.length, np.int64)
+    for parts in answers:
+        total += unpack(terms, parts)
+    return pack(total)
+
+
+STAGES = (Stage(CONTRIBUTE, _contribute, unpack, _add),)

@@ -1,0 +1,70 @@
+"""The bytes that pass between the coordinator and the sites, and that each stores."""
+
+from typing import Literal, TypeVar
+
+import msgspec
+import numpy as np
+
+from careveil.aggregation.terms import Terms, Vector
+from careveil.errors import InputError
+
+Parts = list[bytes]
+
+
+class Versioned(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+
+class Request(Versioned, frozen=True, tag="request"):
+    """What the sites are asked. It is also all that the coordinator keeps between steps."""
+
+    terms: bytes
+    group: bytes
+    keys: bytes
+    """The digest of the sum in which the encryption keys were made."""
+    stage: str
+    parts: Parts
+
+
+class Reply(Versioned, frozen=True, tag="reply"):
+    terms: bytes
+    stage: str
+    site: str
+    parts: Parts
+
+
+Message = TypeVar("Message", bound=Versioned)
+
+
+def decode(data: bytes, kind: type[Message]) -> Message:
+    try:
+        return msgspec.msgpack.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise InputError(f"not an aggregation {kind.__name__.lower()} of version 1") from None
+
+
+def read_request(terms: Terms, data: bytes) -> Request:
+    request = decode(data, Request)
+    if request.terms != terms.digest:
+        raise InputError("the request is for another run, round, attempt, roster or length")
+    return request
+
+
+def expect(parts: Parts, count: int) -> Parts:
+    if len(parts) != count:
+        raise InputError(f"an aggregation message has {len(parts)} parts where {count} are expected")
+    return parts
+
+
+def pack(vector: Vector) -> Parts:
+    return [vector.astype("<i8", copy=False).tobytes()]
+
+
+def unpack(terms: Terms, parts: Parts) -> Vector:
+    (data,) = expect(parts, 1)
+    if len(data) != 8 * terms.length:
+        raise InputError(f"a vector has {len(data):,} bytes where {terms.length:,} numbers are expected")
+    return np.frombuffer(data, "<i8").astype(np.int64)
