@@ -1,0 +1,21 @@
+"""A model is public preprocessing, a short chain of layers, and a link for each target."""
+
+from careveil.model.chain import Model
+from careveil.model.forest import Forest, Tree
+from careveil.model.layers import Activation, Affine, LayerNorm, Square, convolution, side_by_side
+from careveil.model.outputs import Output
+from careveil.model.preprocessing import Preprocessing
+
+__all__ = [
+    "Activation",
+    "Affine",
+    "Forest",
+    "LayerNorm",
+    "Model",
+    "Output",
+    "Preprocessing",
+    "Square",
+    "Tree",
+    "convolution",
+    "side_by_side",
+]

@@ -1,0 +1,144 @@
+"""The model itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from careveil.errors import InputError
+from careveil.model.arrays import Floats, numbers
+from careveil.model.forest import Forest
+from careveil.model.layers import Activation, Affine, LayerNorm, Square
+from careveil.model.outputs import Output, linked, predictions
+from careveil.model.preprocessing import Preprocessing
+
+if TYPE_CHECKING:
+    from careveil.study import Study
+
+Layer = Affine | Square | Activation | LayerNorm | Forest
+Bounds = tuple[ArrayLike, ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Preprocessing, layers, and one output for each target. Whatever is constructed is consistent and finite."""
+
+    preprocessing: Preprocessing
+    layers: tuple[Layer, ...]
+    outputs: tuple[Output, ...] = ()
+    """Left out: each score is a plain number."""
+    study: "Study | None" = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """Where the model came from, as anything that JSON can hold."""
+
+    def __post_init__(self) -> None:
+        if not self.layers:
+            raise InputError("a model needs at least one layer")
+        width = len(self.preprocessing.box[0])
+        for number, layer in enumerate(self.layers, 1):
+            if not isinstance(layer, Layer) or (isinstance(layer, Forest) and number > 1):
+                raise InputError(
+                    f"layer {number} must be an Affine, Square, Activation or LayerNorm, or first a Forest"
+                )
+            try:
+                width = layer.width(width)
+            except InputError as error:
+                raise InputError(f"layer {number} ({layer}) does not fit: {error}") from None
+        names = ["prediction"] if width == 1 else [f"prediction_{index}" for index in range(width)]
+        object.__setattr__(self, "layers", tuple(self.layers))
+        object.__setattr__(self, "outputs", tuple(self.outputs or map(Output, names)))
+        if width != self.width:
+            raise InputError(f"the last layer gives {width} scores, and the outputs take {self.width}")
+
+    @classmethod
+    def from_layers(
+        cls,
+        layers: Sequence[Layer],
+        bounds: Bounds,
+        *,
+        outputs: Sequence[Output] = (),
+        fill: ArrayLike = np.nan,
+        marks: Sequence[int] = (),
+        names: Sequence[str] = (),
+        study: "Study | None" = None,
+        provenance: Mapping[str, Any] | None = None,
+    ) -> "Model":
+        """`bounds` are the least and greatest value of each column, or one pair of numbers for all of them.
+
+        The first layer takes the clipped and filled columns, and then a 0/1 "was missing" for each one in `marks`.
+        """
+        first = next((layer for layer in layers if isinstance(layer, Affine | Forest)), None)
+        columns = first.weights.shape[1] - len(marks) if isinstance(first, Affine) else len(names) or None
+        preprocessing = Preprocessing(*per_column(bounds, columns), fill, marks, names)
+        return cls(preprocessing, tuple(layers), tuple(outputs), study, provenance or {})
+
+    @classmethod
+    def from_estimator(cls, fitted: object, bounds: Bounds, *, names: Sequence[str] = ()) -> "Model":
+        """A fitted scikit-learn estimator or pipeline, an XGBoost model, or the path of XGBoost's JSON file.
+
+        Inside the bounds it scores as the estimator does. Outside them, values are clipped first.
+        """
+        from careveil.model.estimators import convert
+
+        return convert(fitted, bounds, names)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Model":
+        from careveil.model.file import read_model
+
+        return read_model(content)
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Model":
+        try:
+            return cls.from_bytes(Path(path).read_bytes())
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def to_bytes(self) -> bytes:
+        """The model file. The same model always gives the same bytes."""
+        from careveil.model.file import write_model
+
+        return write_model(self)
+
+    def with_provenance(self, **entries: Any) -> "Model":
+        return replace(self, provenance={**self.provenance, **entries})
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return self.preprocessing.low, self.preprocessing.high
+
+    @property
+    def width(self) -> int:
+        """The number of scores for each row."""
+        return sum(output.width for output in self.outputs)
+
+    def scores(self, rows: ArrayLike) -> Floats:
+        """The last layer's values, before any link, as rows x scores."""
+        x = self.preprocessing(rows, keep_missing=isinstance(self.layers[0], Forest))
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def probabilities(self, rows: ArrayLike) -> Floats:
+        """The scores after their links, in the same shape. A target that is a number keeps its value."""
+        return linked(self.outputs, self.scores(rows))
+
+    def predict(self, rows: ArrayLike) -> Floats:
+        """Rows x targets: the value, the probability of the positive class, or the index of the class among several."""
+        return predictions(self.outputs, self.scores(rows))
+
+
+def per_column(bounds: Bounds, columns: int | None) -> tuple[Floats, Floats]:
+    """The bounds with a single number repeated for each column."""
+    try:
+        low, high = (numbers(end, "bounds") for end in bounds)
+    except (TypeError, ValueError):
+        raise InputError("bounds are a pair (low, high), each a number or one number for each column") from None
+    columns = columns or max(low.size, high.size)
+    if {low.shape, high.shape} - {(), (columns,)}:
+        raise InputError(f"the model takes {columns} columns, and the bounds have {low.size} and {high.size} values")
+    return np.resize(low, columns), np.resize(high, columns)

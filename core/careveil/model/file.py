@@ -1,0 +1,164 @@
+"""The model file, and the parts of it that a circuit's spec repeats."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from careveil.errors import InputError
+from careveil.model.chain import Layer, Model
+from careveil.model.forest import Forest, Tree
+from careveil.model.layers import Activation, Affine, LayerNorm, Square
+from careveil.model.outputs import Output
+from careveil.model.preprocessing import Preprocessing
+from careveil.study import Study
+from careveil.wire import model_pb2 as wire
+
+VERSION = 1
+FLOAT, INDEX = "<f8", "<i4"
+
+
+def pack(values: ArrayLike, kind: str = FLOAT) -> bytes:
+    return np.asarray(values).astype(kind).tobytes()
+
+
+def unpack(content: bytes, kind: str = FLOAT) -> NDArray[Any]:
+    return np.frombuffer(content, kind)
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Whatever goes wrong while untrusted bytes are taken apart becomes one plain error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (DecodeError, ValueError, TypeError, IndexError, OverflowError, RuntimeError):
+        raise InputError(f"this is not {what}, or it is damaged or cut short") from None
+
+
+def check_version(found: int, known: int, what: str) -> None:
+    if found == 0:
+        raise InputError(f"this is not {what}")
+    if found != known:
+        raise InputError(f"this is {what} of version {found}, and this release of Careveil reads version {known}")
+
+
+def write_model(model: Model) -> bytes:
+    return wire.Model(
+        preprocessing=write_preprocessing(model.preprocessing),
+        layers=map(_write_layer, model.layers),
+        outputs=map(write_output, model.outputs),
+        study=write_study(model.study),
+        provenance=json.dumps(dict(model.provenance), sort_keys=True),
+        version=VERSION,
+    ).SerializeToString(deterministic=True)
+
+
+def read_model(content: bytes) -> Model:
+    with reading("a Careveil model"):
+        message = wire.Model.FromString(content)
+        check_version(message.version, VERSION, "a Careveil model")
+        # The provenance is written last and is never empty, so a file that was cut between two fields fails here.
+        provenance = dict(json.loads(message.provenance))
+        return Model(
+            read_preprocessing(message.preprocessing),
+            tuple(map(_read_layer, message.layers)),
+            tuple(map(read_output, message.outputs)),
+            read_study(message.study),
+            provenance,
+        )
+
+
+def write_study(study: Study | None) -> str:
+    return study.model_dump_json(exclude_defaults=True) if study else ""
+
+
+def read_study(text: str) -> Study | None:
+    return Study.model_validate_json(text) if text else None
+
+
+def write_preprocessing(steps: Preprocessing) -> wire.Preprocessing:
+    return wire.Preprocessing(
+        low=pack(steps.low), high=pack(steps.high), fill=pack(steps.fill), marks=steps.marks, names=steps.names
+    )
+
+
+def read_preprocessing(message: wire.Preprocessing) -> Preprocessing:
+    return Preprocessing(unpack(message.low), unpack(message.high), unpack(message.fill), message.marks, message.names)
+
+
+def write_output(output: Output) -> wire.Output:
+    return wire.Output(name=output.name, link=output.link, classes=json.dumps(output.classes), range=output.range)
+
+
+def read_output(message: wire.Output) -> Output:
+    ends = (message.range[0], message.range[1]) if message.range else None
+    return Output(message.name, message.link, tuple(json.loads(message.classes)), ends)  # type: ignore[arg-type]
+
+
+def _write_layer(layer: Layer) -> wire.Layer:
+    match layer:
+        case Affine(weights, bias):
+            affine = wire.Affine(inputs=weights.shape[1], bias=pack(bias))
+            if sparse.issparse(weights):
+                affine.row_starts, affine.columns = pack(weights.indptr, INDEX), pack(weights.indices, INDEX)
+            affine.weights = pack(weights.data if sparse.issparse(weights) else weights)
+            return wire.Layer(affine=affine)
+        case Square():
+            return wire.Layer(square=wire.Square())
+        case Activation(name):
+            return wire.Layer(activation=wire.Activation(name=name))
+        case LayerNorm(gain, shift, epsilon):
+            return wire.Layer(layer_norm=wire.LayerNorm(gain=pack(gain), shift=pack(shift), epsilon=epsilon))
+        case Forest(trees, bias):
+            return wire.Layer(forest=wire.Forest(trees=map(_write_tree, trees), bias=pack(bias)))
+
+
+def _read_layer(message: wire.Layer) -> Layer:
+    match message.WhichOneof("kind"):
+        case "affine":
+            return _read_affine(message.affine)
+        case "square":
+            return Square()
+        case "activation":
+            return Activation(message.activation.name)
+        case "layer_norm":
+            norm = message.layer_norm
+            return LayerNorm(unpack(norm.gain), unpack(norm.shift), norm.epsilon)
+        case "forest":
+            return Forest([_read_tree(tree) for tree in message.forest.trees], unpack(message.forest.bias))
+    raise InputError("the model has a kind of layer that this release of Careveil does not know")
+
+
+def _read_affine(message: wire.Affine) -> Affine:
+    weights, bias = unpack(message.weights), unpack(message.bias)
+    shape = (len(bias), message.inputs)
+    if not message.row_starts:
+        return Affine(weights.reshape(shape), bias)
+    matrix = sparse.csr_array((weights, unpack(message.columns, INDEX), unpack(message.row_starts, INDEX)), shape)
+    # SciPy's compiled loops trust the indices.
+    matrix.check_format(full_check=True)
+    return Affine(matrix, bias)
+
+
+def _write_tree(tree: Tree) -> wire.Tree:
+    return wire.Tree(
+        feature=pack(tree.feature, INDEX),
+        threshold=pack(tree.threshold),
+        left=pack(tree.left, INDEX),
+        right=pack(tree.right, INDEX),
+        missing_left=pack(tree.missing_left, "u1"),
+        value=pack(tree.value),
+    )
+
+
+def _read_tree(message: wire.Tree) -> Tree:
+    feature, left, right = (unpack(content, INDEX) for content in (message.feature, message.left, message.right))
+    value = unpack(message.value).reshape(len(feature), -1)
+    return Tree(feature, unpack(message.threshold), left, right, unpack(message.missing_left, "u1"), value)

@@ -1,0 +1,117 @@
+"""Tree ensembles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from careveil.errors import InputError
+from careveil.model.arrays import Floats, Indices, finite, numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """One entry a node in each array, with the root first. A leaf has `left` and `right` of -1.
+
+    A row goes left if `x[feature] <= threshold` in float64, or if that value is missing and `missing_left` is set.
+    """
+
+    feature: Indices
+    threshold: Floats
+    left: Indices
+    right: Indices
+    missing_left: NDArray[np.bool_]
+    value: Floats
+    """Nodes x outputs. Only the leaves' rows count."""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("feature", np.intp), ("left", np.intp), ("right", np.intp), ("missing_left", np.bool_)):
+            object.__setattr__(self, name, np.array(getattr(self, name), dtype=kind))
+        object.__setattr__(self, "threshold", numbers(self.threshold, "a tree's thresholds"))
+        object.__setattr__(self, "value", finite(self.value, "a tree's values", 2))
+        nodes = len(self.value)
+        arrays = (self.feature, self.threshold, self.left, self.right, self.missing_left)
+        if nodes == 0 or any(array.shape != (nodes,) for array in arrays):
+            raise InputError("a tree needs a root, and one entry for each node in each of its arrays")
+        splits = self.splits
+        children = np.concatenate([self.left[splits], self.right[splits]])
+        # With one parent each and none for the root, no walk from the root can loop.
+        if ((children < 1) | (children >= nodes)).any() or len(np.unique(children)) < len(children):
+            raise InputError("in a tree, each split has two children, and each node but the root has one parent")
+        if (self.feature[splits] < 0).any() or np.isnan(self.threshold[splits]).any():
+            raise InputError("each split of a tree needs a feature and a threshold")
+
+    @classmethod
+    def complete(cls, feature: ArrayLike, threshold: ArrayLike, missing_left: ArrayLike, leaves: ArrayLike) -> "Tree":
+        """A full tree from its 2^d - 1 splits in breadth-first order, and its 2^d leaves' values from left to right."""
+        splits = np.size(feature)
+        first = np.concatenate([2 * np.arange(splits) + 1, np.full(splits + 1, -1)])
+        return cls(
+            np.pad(feature, (0, splits + 1)),
+            np.pad(threshold, (0, splits + 1)),
+            first,
+            np.where(first < 0, -1, first + 1),
+            np.pad(missing_left, (0, splits + 1)),
+            np.pad(np.reshape(leaves, (splits + 1, -1)), ((splits, 0), (0, 0))),
+        )
+
+    @property
+    def splits(self) -> Indices:
+        """The nodes that are not leaves."""
+        return np.flatnonzero(self.left >= 0)
+
+    @cached_property
+    def depth(self) -> int:
+        """The most tests on the way to any leaf."""
+        level, depth = np.zeros(1, np.intp), 0
+        while len(level := level[self.left[level] >= 0]):
+            level, depth = np.concatenate([self.left[level], self.right[level]]), depth + 1
+        return depth
+
+    def leaves(self, x: Floats) -> Indices:
+        """The leaf that each row reaches."""
+        node = np.zeros(len(x), np.intp)
+        rows = np.arange(len(x))
+        while len(rows := rows[self.left[node[rows]] >= 0]):
+            at = node[rows]
+            value = x[rows, self.feature[at]]
+            goes_left = np.where(np.isnan(value), self.missing_left[at], value <= self.threshold[at])
+            node[rows] = np.where(goes_left, self.left[at], self.right[at])
+        return node
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Forest:
+    """`bias` plus the sum of the leaves that a row reaches. It is the one layer that takes missing values."""
+
+    trees: tuple[Tree, ...]
+    bias: Floats
+
+    def __init__(self, trees: Sequence[Tree], bias: ArrayLike = 0.0) -> None:
+        offsets = finite(np.atleast_1d(bias), "a forest's bias", 1)
+        widths = {tree.value.shape[1] for tree in trees}
+        if len(widths) != 1 or len(offsets) not in (1, *widths):
+            raise InputError("a forest needs at least one tree, and the same outputs in every tree and in its bias")
+        object.__setattr__(self, "trees", tuple(trees))
+        object.__setattr__(self, "bias", np.resize(offsets, widths.pop()))
+
+    @property
+    def depth(self) -> int:
+        return max(tree.depth for tree in self.trees)
+
+    def __call__(self, x: Floats) -> Floats:
+        total = np.tile(self.bias, (len(x), 1))
+        for tree in self.trees:
+            total += tree.value[tree.leaves(x)]
+        return total
+
+    def __str__(self) -> str:
+        return f"Forest of {len(self.trees)} trees, depth {self.depth} -> {len(self.bias)}"
+
+    def width(self, inputs: int) -> int:
+        needed = max(tree.feature[tree.splits].max(initial=-1) for tree in self.trees) + 1
+        if needed > inputs:
+            raise InputError(f"it tests {needed} features and gets {inputs}")
+        return len(self.bias)

@@ -1,0 +1,73 @@
+"""From scores to predictions. Links are applied in the clear, after decryption if there was any."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from scipy import special
+
+from careveil.errors import InputError
+from careveil.model.arrays import Floats
+
+Link = Literal["identity", "logistic", "probability", "margin"]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One target. It takes one score, or one for each class where there are more than two.
+
+    | Link | Its scores are |
+    |---|---|
+    | `identity` | the value itself, which is then clipped to `range` if there is one |
+    | `logistic` | the log-odds of the second of two classes, or the inputs of a softmax over more |
+    | `probability` | probabilities already, as a random forest gives them |
+    | `margin` | without a scale: only the sign, or which is greatest, has a meaning |
+    """
+
+    name: str
+    link: Link = "identity"
+    classes: tuple[str | int | float, ...] = ()
+    """Of two, the second is the positive one."""
+    range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.link not in get_args(Link):
+            raise InputError(f'output "{self.name}" needs one of the links {", ".join(get_args(Link))}')
+        if self.link != "identity" and not self.classes:
+            object.__setattr__(self, "classes", (0, 1))
+        if len(self.classes) == 1 or (self.link == "identity" and self.classes):
+            raise InputError(f'output "{self.name}" is either a number without classes, or has two classes or more')
+
+    @property
+    def width(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    def linked(self, scores: Floats) -> Floats:
+        """Values or probabilities, in the shape of `scores`. A margin gives 1 for its class and 0 for the others."""
+        if self.link == "identity":
+            return scores if self.range is None else np.clip(scores, *self.range)
+        if self.link == "logistic":
+            return np.asarray(special.expit(scores) if self.width == 1 else special.softmax(scores, axis=1))
+        if self.link == "probability":
+            return np.clip(scores, 0, 1)
+        return (scores > 0).astype(np.float64) if self.width == 1 else np.eye(self.width)[scores.argmax(axis=1)]
+
+
+def split(outputs: Sequence[Output], scores: Floats) -> Iterator[tuple[Output, Floats]]:
+    """Each output with its own columns of `scores`."""
+    return zip(
+        outputs, np.split(scores, np.cumsum([output.width for output in outputs[:-1]], dtype=int), 1), strict=True
+    )
+
+
+def linked(outputs: Sequence[Output], scores: Floats) -> Floats:
+    """The scores after their links, in the same shape."""
+    return np.hstack([output.linked(part) for output, part in split(outputs, scores)])
+
+
+def predictions(outputs: Sequence[Output], scores: Floats) -> Floats:
+    """Rows x targets: the value, the probability of the positive class, or the index of the class among several."""
+    parts = split(outputs, scores)
+    columns = [output.linked(part)[:, 0] if output.width == 1 else part.argmax(axis=1) for output, part in parts]
+    return np.stack(columns, axis=1, dtype=np.float64)
