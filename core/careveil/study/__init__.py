@@ -1,6 +1,22 @@
 """A study is data: one file names the cohort, the features, the targets, the learner and the privacy budget."""
 
-from careveil.study.schema import Cohort, Feature, Study, Target
+from careveil.study.reading import dump_study, json_schema, parse_study, read_study, ready_studies
+from careveil.study.schema import Cohort, Study
 from careveil.study.training import Learner, Privacy
+from careveil.study.variables import Category, Feature, Target, Variable
 
-__all__ = ["Cohort", "Feature", "Learner", "Privacy", "Study", "Target"]
+__all__ = [
+    "Category",
+    "Cohort",
+    "Feature",
+    "Learner",
+    "Privacy",
+    "Study",
+    "Target",
+    "Variable",
+    "dump_study",
+    "json_schema",
+    "parse_study",
+    "read_study",
+    "ready_studies",
+]

@@ -1,0 +1,42 @@
+version: 1
+name: quality-of-life
+title: Quality of life in three months
+description: >-
+  For patients with breast or prostate cancer: five scales of the EORTC QLQ-C30, about three months after a
+  questionnaire. Each is learnt as its change from the latest score.
+reviewed: true  # The ranges are those of the instrument, and come from no patient.
+
+cohort:
+  conditions: [breast_cancer, prostate_cancer]
+  index: [qlq_c30.QL, qlq_c30.FA]
+  stale_days: 270
+
+horizon_days: 91
+
+features:
+  fatigue_now:     {label: "Fatigue, latest", concept: qlq_c30.FA, range: [0, 100], within_days: 365}
+  pain_now:        {label: "Pain, latest", concept: qlq_c30.PA, range: [0, 100], within_days: 365}
+  insomnia_now:    {label: "Insomnia, latest", concept: qlq_c30.SL, range: [0, 100], within_days: 365}
+  emotional_now:   {label: "Emotional functioning, latest", concept: qlq_c30.EF, range: [0, 100], within_days: 365}
+  quality_now:     {label: "Quality of life, latest", concept: qlq_c30.QL, range: [0, 100], within_days: 365}
+  fatigue_usual:   {label: "Fatigue, running mean", concept: qlq_c30.FA, range: [0, 100], summary: weighted_mean}
+  pain_usual:      {label: "Pain, running mean", concept: qlq_c30.PA, range: [0, 100], summary: weighted_mean}
+  insomnia_usual:  {label: "Insomnia, running mean", concept: qlq_c30.SL, range: [0, 100], summary: weighted_mean}
+  emotional_usual: {label: "Emotional functioning, running mean", concept: qlq_c30.EF, range: [0, 100], summary: weighted_mean}
+  quality_usual:   {label: "Quality of life, running mean", concept: qlq_c30.QL, range: [0, 100], summary: weighted_mean}
+  age:             {label: Age, unit: years, summary: age, range: [25, 95]}
+  chemotherapy:    {label: Chemotherapy begun in the last 6 months, concept: chemotherapy, summary: ever, within_days: 183}
+
+targets:
+  fatigue:               {label: Fatigue, concept: qlq_c30.FA, range: [0, 100], baseline: fatigue_now}
+  pain:                  {label: Pain, concept: qlq_c30.PA, range: [0, 100], baseline: pain_now}
+  insomnia:              {label: Insomnia, concept: qlq_c30.SL, range: [0, 100], baseline: insomnia_now}
+  emotional_functioning: {label: Emotional functioning, concept: qlq_c30.EF, range: [0, 100], baseline: emotional_now}
+  quality_of_life:       {label: Overall quality of life, concept: qlq_c30.QL, range: [0, 100], baseline: quality_now}
+
+learner:
+  name: ridge
+
+privacy:
+  epsilon: 3
+  delta: 1e-6

@@ -1,0 +1,145 @@
+"""The features and targets of a study."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import Field, Strict
+
+from careveil.study.section import Days, Problem, Section, Text
+from careveil.words import fold
+
+Category = str | Annotated[int, Strict()] | Annotated[float, Strict()]
+Summary = Literal["latest", "mean", "weighted_mean", "change", "count", "ever", "current", "age", "horizon"]
+
+
+class Variable(Section):
+    """A number within a public range, or one of a list of categories, read from a table or made from facts."""
+
+    label: Text | None = None
+    """What clinicians call it."""
+    unit: Text | None = None
+    range: tuple[float, float] | None = None
+    """The lowest and highest number that the model sees. Others are clipped to it."""
+    categories: tuple[Category, ...] | None = Field(default=None, min_length=2, max_length=1000)
+    """The possible values, in any letter case. Others count as missing."""
+    column: Text | None = None
+    """The table column, if it is not the variable's own name."""
+    concept: Text | None = None
+    """The kind of fact that it is made from, such as `psa` or `qlq_c30.FA`."""
+    missing: tuple[Category, ...] = ()
+    """Codes that mean "not known", besides an empty cell, `?`, `NA` and their kin."""
+    plausible: tuple[float, float] | None = None
+    """A number outside these limits is an outlier, and counts as missing."""
+
+    def problems(self) -> Iterator[Problem]:
+        for key, limits in (("range", self.range), ("plausible", self.plausible)):
+            if limits and not 0 < limits[1] - limits[0] < 1e100:
+                yield (key,), "must be [low, high], with low below high"
+        if self.range and self.categories:
+            yield (), "has both a range and categories; keep one"
+        if self.column and self.concept:
+            yield (), "has both a column and a concept; keep column for a table, or concept for facts"
+        listed = [fold(value) for value in (*(self.categories or ()), *self.missing)]
+        if len(set(listed)) < len(listed):
+            yield (), "lists a value twice among its categories and missing codes (letter case does not count)"
+
+
+class Feature(Variable):
+    """Something known on the index date."""
+
+    summary: Summary = "latest"
+    """How a patient's history becomes one value: the `latest`, the `mean`, a `weighted_mean` that favours recent
+    values, the `change` from the first to the latest, a `count`, whether it `ever` happened, whether it is `current`
+    (begun and not ended), the `age` in years, or the row's `horizon` in days."""
+    within_days: Days | None = None
+    """How far before the index date facts count. Left out: all of them."""
+    half_life_days: Days = 180
+    """In a weighted mean, a value this much older counts half."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.summary in ("ever", "current", "horizon"):
+            if self.range or self.categories:
+                yield (), f"needs no range or categories with summary: {self.summary}; remove them"
+        elif self.summary != "latest" and not self.range:
+            yield (), "has no range; add range: [low, high]"
+        elif not self.range and not self.categories:
+            yield (), "has no range; add range: [low, high], or categories: [a, b, ...]"
+        if self.summary in ("age", "horizon") and (self.concept or self.column):
+            yield (), f"needs no concept or column with summary: {self.summary}; remove it"
+        if self.summary in ("age", "horizon", "current") and self.within_days:
+            yield ("within_days",), f"means nothing with summary: {self.summary}; remove it"
+
+
+class Target(Variable):
+    """Something to predict: a number (`range`), a class (`categories`), a yes or no (`above`, `below`), or an event."""
+
+    positive: Category | None = None
+    """Of two categories, the one whose probability is predicted. Left out: the last in sort order."""
+    above: float | None = None
+    """Predict whether the value is greater than this."""
+    below: float | None = None
+    """Predict whether the value is less than this."""
+    baseline: Text | None = None
+    """A feature that holds the same quantity today. The model learns the change from it, and predicts the value."""
+    time_column: Text | None = None
+    """For an event in a table: the column of days to the event, or to the end of follow-up."""
+    times: tuple[Days, ...] | None = Field(default=None, min_length=1, max_length=120)
+    """Predict the time to the event, as the risk by each of these days."""
+    first_only: bool = False
+    """For an event in facts: leave out patients who had it before the index date."""
+
+    @property
+    def is_event(self) -> bool:
+        """Whether follow-up can end before it is known."""
+        return bool(self.time_column or self.times or (self.concept and not self._shapes))
+
+    @property
+    def kind(self) -> Literal["binary", "multiclass", "continuous", "survival"]:
+        if self.times:
+            return "survival"
+        if self.range:
+            return "continuous"
+        return "binary" if len(self.classes) == 2 else "multiclass"
+
+    @property
+    def classes(self) -> tuple[Category, ...]:
+        """The classes in the order of their indices, the positive one of two being last. A number has none."""
+        if self.categories is None:
+            return () if self.range else (0, 1)
+        if len(self.categories) > 2:
+            return self.categories
+        if self.positive is not None:
+            return tuple(sorted(self.categories, key=lambda value: fold(value) == fold(self.positive)))
+        return tuple(sorted(self.categories, key=lambda value: (isinstance(value, str), value)))
+
+    @property
+    def _shapes(self) -> list[str]:
+        return [key for key in ("range", "categories", "above", "below") if getattr(self, key) is not None]
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        shapes = self._shapes
+        if not shapes and not self.is_event:
+            yield (), "does not say what it is; add range: [low, high], categories: [a, b, ...], above: or below:"
+        if len(shapes) > 1 and shapes != ["range", "categories"]:
+            yield (), f"has {' and '.join(shapes)}; keep one"
+        if self.is_event and (self.range or len(self.classes) != 2):
+            yield (), "is an event, which happens or does not; give it two categories or none, and no range"
+        if self.concept and self.times and shapes:
+            yield (), f"is an event in facts; remove {shapes[0]}"
+        if self.positive is not None:
+            listed = [fold(value) for value in self.categories or ()]
+            if len(listed) != 2 or fold(self.positive) not in listed:
+                yield ("positive",), "must be one of exactly two categories"
+        if self.baseline and not self.range:
+            yield ("baseline",), "is only for a target that has a range"
+        if self.times and any(early >= late for early, late in pairwise(self.times)):
+            yield ("times",), "must rise"
+        if self.times and not self.concept and not self.time_column:
+            yield (), "has times but no time_column; name the column of days to the event or the end of follow-up"
+        if self.concept and self.time_column:
+            yield ("time_column",), "is for tables, since facts have dates; remove it"
+        if self.first_only and not (self.concept and self.is_event):
+            yield ("first_only",), "is only for an event in facts"
