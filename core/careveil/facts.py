@@ -29,10 +29,20 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
     source: str
     """Keyed hash of the source record's identity."""
     version: str
-    """Sorts as text, later versions last; empty where the source gives none. An older version never wins."""
+    """Sorts as text, later versions last; empty where the source gives none."""
     patient: str | None
     """The pseudonym. Only a retraction may lack one."""
     facts: list[Fact]
+
+    def after(self, stored_version: str, had_facts: bool) -> str | None:
+        """The version to keep when this record replaces a stored one, or None if the stored one is newer.
+
+        A record with no version always replaces. If it retracts, a space sorts it just after what it retracts, so
+        that sending that again does not bring it back.
+        """
+        if self.version:
+            return self.version if self.version >= stored_version else None
+        return f"{stored_version} " if stored_version and had_facts and not self.facts else stored_version
 
 
 class Merge(msgspec.Struct, frozen=True):
