@@ -1,6 +1,13 @@
 """The cloud, opened from its directory."""
 
+from functools import cached_property
+
+from apiflask import APIFlask
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from careveil.service.base import StoringService
+from careveil_cloud.changes import Changes
+from careveil_cloud.inference.pool import Pool
 from careveil_cloud.schema import metadata
 from careveil_cloud.settings import CloudSettings
 
@@ -9,3 +16,29 @@ class Cloud(StoringService[CloudSettings]):
     section = "cloud"
     settings_type = CloudSettings
     metadata = metadata
+
+    @cached_property
+    def signing_key(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(self.secret("signing"))
+
+    @cached_property
+    def public_key(self) -> bytes:
+        """What sites pin when they enrol."""
+        return self.signing_key.public_key().public_bytes_raw()
+
+    @cached_property
+    def changes(self) -> Changes:
+        # Waiting never takes the last threads, which are for the requests that end the wait.
+        return Changes(self.database, most_waiters=self.settings.threads * 7 // 8)
+
+    @cached_property
+    def pool(self) -> Pool:
+        return Pool("careveil_cloud.inference.evaluator", self.settings.inference.processes)
+
+    def configure(self, app: APIFlask) -> None:
+        _ = self.changes, self.pool  # Made before any request, so that all threads share them.
+
+    def close(self) -> None:
+        if "pool" in self.__dict__:
+            self.pool.close()
+        super().close()

@@ -1,7 +1,16 @@
 """The `[cloud]` section of the settings."""
 
+from pydantic import Field
+
 from careveil.service.settings import ServiceSettings
+from careveil_cloud.inference.settings import InferenceSettings
+from careveil_cloud.jobs.settings import JobSettings
+from careveil_cloud.runs.settings import RunSettings
 
 
 class CloudSettings(ServiceSettings):
-    pass
+    threads: int = Field(default=512, ge=2)
+    """Each site keeps one waiting, and one more for each run that it is in. They are started as needed."""
+    runs: RunSettings = RunSettings()
+    jobs: JobSettings = JobSettings()
+    inference: InferenceSettings = InferenceSettings()

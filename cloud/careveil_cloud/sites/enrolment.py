@@ -1,0 +1,111 @@
+"""Inviting, enrolling and revoking sites."""
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection, delete, select, update
+
+from careveil import trust
+from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError
+from careveil.service.database import upsert
+from careveil.service.settings import NODE_NAME
+from careveil.wire.federation_pb2 import Enrolment, Invitation, SiteKeys
+from careveil_cloud.changes import NEWS
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites.tables import invitations, sites
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    fingerprint: str
+    enrolled: datetime
+    revoked: bool
+
+
+def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(days=7), replace: bool = False) -> str:
+    """An invitation that enrols one pair of keys as `site`. It withdraws any earlier one for that name.
+
+    With `replace`, the keys take the place of those of an enrolled or revoked site, which keeps its ledger counter.
+    """
+    if not re.fullmatch(NODE_NAME, site):
+        raise InputError(f'a site\'s name is 1 to 63 small letters, digits and hyphens, found "{site}"')
+    trust.check_cloud_address(cloud.settings.base_url)
+    secret = secrets.token_bytes(trust.KEY_BYTES)
+    values = {"secret_sha256": _digest(secret), "expires": time.time() + lifetime.total_seconds(), "used_by": None}
+    with cloud.database.write() as connection:
+        if not replace and connection.scalar(select(sites.c.name).where(sites.c.name == site)):
+            raise ConflictError(f"{site} has joined before; to let it join again or with new keys, add --replace")
+        statement = upsert(connection, invitations).values(site=site, **values)
+        connection.execute(statement.on_conflict_do_update(index_elements=["site"], set_=values))
+        cloud.audit.record(connection, user, "site.invite", site=site)
+    invitation = Invitation(url=cloud.settings.base_url, site=site, cloud_key=cloud.public_key, secret=secret)
+    return trust.invitation_to_text(invitation)
+
+
+def enrol(cloud: Cloud, enrolment: Enrolment) -> None:
+    """Use up an invitation. The same keys may present it again, to no further effect."""
+    keys = enrolment.keys
+    if len(keys.signing_key) != trust.KEY_BYTES or len(keys.exchange_key) != trust.KEY_BYTES:
+        raise InputError(f"a site's public keys have {trust.KEY_BYTES} bytes each")
+    fingerprint = trust.site_fingerprint(keys)
+    presented = (invitations.c.secret_sha256 == _digest(enrolment.secret)) & (invitations.c.site == keys.site)
+    with cloud.database.write() as connection:
+        invitation = connection.execute(select(invitations).where(presented).with_for_update()).one_or_none()
+        if invitation is not None and invitation.used_by == fingerprint:
+            return
+        if invitation is None or invitation.used_by or invitation.expires < time.time():
+            raise RefusedError("the invitation has been used, withdrawn or has expired; ask for a new one")
+        connection.execute(update(invitations).where(presented).values(used_by=fingerprint))
+        values = {
+            "signing_key": keys.signing_key,
+            "exchange_key": keys.exchange_key,
+            "enrolled": time.time(),
+            "revoked": None,
+        }
+        statement = upsert(connection, sites).values(name=keys.site, **values)
+        connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=values))
+        cloud.audit.record(connection, f"site:{keys.site}", "site.enrol", fingerprint=fingerprint)
+
+
+def revoke(cloud: Cloud, site: str, user: str) -> None:
+    """Refuse the site's requests from now on. Open runs lose it as they would a site that is down."""
+    with cloud.changes.write() as change:
+        connection = change.connection
+        withdrawn = connection.execute(delete(invitations).where(invitations.c.site == site)).rowcount
+        revoked = connection.execute(update(sites).where(sites.c.name == site).values(revoked=time.time())).rowcount
+        if not withdrawn and not revoked:
+            raise NotFoundError(f"no site is called {site}")
+        cloud.audit.record(connection, user, "site.revoke", site=site)
+        change.announce(NEWS)
+
+
+def enrolled_keys(connection: Connection, names: Iterable[str] | None = None) -> dict[str, SiteKeys]:
+    """The public keys of the sites that are enrolled and not revoked, in the order of their names."""
+    query = select(sites).where(sites.c.revoked.is_(None))
+    rows = connection.execute(query if names is None else query.where(sites.c.name.in_(names)))
+    return {
+        row.name: SiteKeys(site=row.name, signing_key=row.signing_key, exchange_key=row.exchange_key)
+        for row in sorted(rows, key=lambda row: row.name)
+    }
+
+
+def list_sites(connection: Connection) -> list[Site]:
+    return [
+        Site(
+            row.name,
+            trust.fingerprint(row.signing_key, row.exchange_key),
+            datetime.fromtimestamp(row.enrolled, UTC),
+            row.revoked is not None,
+        )
+        for row in connection.execute(select(sites).order_by(sites.c.name))
+    ]
+
+
+def _digest(secret: bytes) -> str:
+    return hashlib.sha256(secret).hexdigest()

@@ -1,0 +1,26 @@
+from apiflask import APIBlueprint
+from flask import Response, request
+
+from careveil import trust
+from careveil.service.access import public
+from careveil.wire.federation_pb2 import Enrolment
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites import enrolment
+from careveil_cloud.sites.guard import answer, check_signature, presented_signature
+
+blueprint = APIBlueprint("sites", __name__, url_prefix="/api/v1")
+
+_ENROLMENT_BYTES = 1024
+
+
+@blueprint.post("/enrolment")
+@public
+def enrol() -> Response:
+    """Enrol with an invitation: an `Enrolment` signed with the new key, answered with the keys `Signed` by the cloud."""
+    cloud = Cloud.current()
+    signature = presented_signature()
+    request.max_content_length = _ENROLMENT_BYTES
+    asked = trust.parse(Enrolment, request.get_data())
+    check_signature(signature, asked.keys.signing_key)
+    enrolment.enrol(cloud, asked)
+    return answer(trust.sign(cloud.signing_key, "enrolment", asked.keys.SerializeToString()))

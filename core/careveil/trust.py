@@ -1,0 +1,125 @@
+"""How a site and the cloud know each other: invitations, fingerprints and signatures."""
+
+import base64
+import hashlib
+import ipaddress
+from dataclasses import dataclass
+from typing import Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from google.protobuf.message import DecodeError, Message
+
+from careveil.errors import InputError, RefusedError
+from careveil.wire.federation_pb2 import Invitation, Signed, SiteKeys
+
+M = TypeVar("M", bound=Message)
+
+Purpose = Literal["request", "enrolment", "release", "circuit"]
+"""Signed with the content, so that a signature made for one purpose serves no other."""
+
+PROTOBUF = "application/x-protobuf"
+KEY_BYTES = 32
+_INVITATION_PREFIX = "careveil1-"
+
+
+def parse(kind: type[M], data: bytes) -> M:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise InputError(f"the message is not a well-formed {kind.__name__}") from None
+
+
+def sign(key: Ed25519PrivateKey, purpose: Purpose, content: bytes) -> Signed:
+    return Signed(content=content, signature=key.sign(_bound(purpose, content)))
+
+
+def is_signed_by(public_key: bytes, purpose: Purpose, signed: Signed) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signed.signature, _bound(purpose, signed.content))
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
+def _bound(purpose: Purpose, content: bytes) -> bytes:
+    return f"careveil {purpose} 1\n".encode() + content
+
+
+def fingerprint(*public_keys: bytes) -> str:
+    """128 bits of the keys' hash, in groups that two admins can read to each other."""
+    return hashlib.sha256(b"".join(public_keys)).digest()[:16].hex("-", 2)
+
+
+def site_fingerprint(keys: SiteKeys) -> str:
+    return fingerprint(keys.signing_key, keys.exchange_key)
+
+
+@dataclass(frozen=True)
+class RequestSignature:
+    """A site's proof that it made this request, to this cloud, at this time.
+
+    The body's hash travels with it, so the cloud checks the signature before it reads a body of any size.
+    """
+
+    site: str
+    time: int
+    body_sha256: str
+    signature: bytes = b""
+
+    SCHEME = "Careveil-Site"
+
+    def statement(self, cloud_key: bytes, method: str, target: str) -> bytes:
+        """What is signed. `target` is the path and query, without any prefix that a proxy adds."""
+        return "\n".join([cloud_key.hex(), self.site, str(self.time), self.body_sha256, method, target]).encode()
+
+    def to_header(self) -> str:
+        return f"{self.SCHEME} {self.site}.{self.time}.{self.body_sha256}.{self.signature.hex()}"
+
+    @classmethod
+    def from_header(cls, header: str) -> Self | None:
+        scheme, _, fields = header.partition(" ")
+        try:
+            site, time, body_sha256, signature = fields.split(".")
+            return cls(site, int(time), body_sha256, bytes.fromhex(signature)) if scheme == cls.SCHEME else None
+        except ValueError:
+            return None
+
+
+def invitation_to_text(invitation: Invitation) -> str:
+    return _INVITATION_PREFIX + base64.urlsafe_b64encode(invitation.SerializeToString()).decode().rstrip("=")
+
+
+def invitation_from_text(text: str) -> Invitation:
+    """Line breaks that a mail program added are ignored."""
+    problem = InputError("this is not a whole invitation; paste all that `careveil cloud invite` printed")
+    text = "".join(text.split())
+    if not text.startswith(_INVITATION_PREFIX):
+        raise problem
+    try:
+        invitation = parse(Invitation, base64.urlsafe_b64decode(text.removeprefix(_INVITATION_PREFIX) + "=="))
+    except ValueError:
+        raise problem from None
+    if len(invitation.cloud_key) != KEY_BYTES or len(invitation.secret) != KEY_BYTES:
+        raise problem
+    return invitation
+
+
+def check_cloud_address(url: str) -> None:
+    """Refuse an address at which the network could read or change what a site sends."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        is_safe = (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and _is_loopback(host))
+    except ValueError:
+        is_safe = False
+    if not is_safe:
+        raise RefusedError(
+            f"a site talks to the cloud over HTTPS, or over HTTP on loopback, and {url} is neither; "
+            "set `url` under [cloud] in the cloud's settings.toml to its HTTPS address"
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    return host == "localhost" or ipaddress.ip_address(host).is_loopback

@@ -1,0 +1,155 @@
+"""Charging runs to patients, and reading what they have spent.
+
+The limit is on runs with differential privacy. A run without it makes a patient's loss unbounded, which the ledger
+shows, and leaves their budget for private runs as it was: leaving them out of those would undo nothing.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from sqlalchemy import Connection, delete, func, insert, select
+
+from careveil.service.database import upsert
+from careveil_edge.ledger.costs import epsilon_spent
+from careveil_edge.ledger.tables import charges, counter, histories
+
+if TYPE_CHECKING:
+    from careveil.federation import Plan
+
+_PROPOSED = 0
+"""Stands for a run that is not charged yet. Charges are numbered from 1."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The most that all private runs together may cost one patient."""
+
+    epsilon: float = 10
+    delta: float = 1e-5
+
+
+@dataclass(frozen=True)
+class Charge:
+    number: int
+    run: str
+    study: str
+    time: datetime
+    epsilon: float | None
+    """None is unbounded: the run had no differential privacy."""
+    delta: float
+    patients: int | None
+    """None if every patient pays, because the site was restored from a backup older than the run."""
+    left_out: int
+    """Eligible patients who had too little budget."""
+
+
+@dataclass(frozen=True)
+class Spending:
+    epsilon: float
+    """Of the private runs together, at the limit's delta."""
+    unbounded: bool
+    """There was also a run without differential privacy."""
+
+
+class _Books:
+    """The costs of all charges, and the sums of them that have been needed."""
+
+    def __init__(self, connection: Connection, limit: Limit) -> None:
+        rows = connection.execute(select(charges.c["number", "epsilon", "cost", "patients"])).all()
+        self.costs = {row.number: np.frombuffer(row.cost, "<f8") for row in rows if row.epsilon is not None}
+        self._everyone = [row.number for row in rows if row.patients is None]
+        self._delta = limit.delta
+        self.spending = cache(self._spending)
+
+    def _spending(self, history: str) -> Spending:
+        numbers = [*map(int, history.split()), *self._everyone]
+        private = [number for number in numbers if number in self.costs]
+        return Spending(epsilon_spent(private, self.costs, self._delta), len(private) < len(numbers))
+
+
+def affordable(connection: Connection, plan: "Plan", patients: Collection[str], limit: Limit) -> set[str]:
+    """Those of `patients` whom a run of `plan` would leave within the limit."""
+    if not plan.private:
+        return set(patients)
+    books = _Books(connection, limit)
+    books.costs[_PROPOSED] = plan.cost
+    known: dict[str, str] = dict(connection.execute(select(histories)).tuples().all())
+    return {p for p in patients if books.spending(f"{known.get(p, '')}{_PROPOSED}").epsilon <= limit.epsilon}
+
+
+def charge(connection: Connection, run: str, plan: "Plan", patients: Collection[str], limit: Limit) -> set[str]:
+    """Charge the run to those of `patients` who can afford it, and return them. A run can be charged only once."""
+    number = _count(connection, 1)
+    cohort = affordable(connection, plan, patients, limit)
+    _enter(connection, number, run, plan, len(cohort), len(patients) - len(cohort))
+    _append(connection, cohort, f"{number} ")
+    return cohort
+
+
+def charge_everyone(connection: Connection, run: str, plan: "Plan") -> None:
+    """Charge a run whose cohort is no longer known to every patient, even those who are sent to the site later."""
+    _enter(connection, _count(connection, 1), run, plan, None, 0)
+
+
+def merge(connection: Connection, retired: str, surviving: str) -> None:
+    """Add all that one pseudonym has spent to another's, as they turn out to be one person."""
+    _count(connection, 0)
+    own = connection.scalar(delete(histories).where(histories.c.patient == retired).returning(histories.c.charges))
+    everyone = connection.scalars(select(charges.c.number).where(charges.c.patients.is_(None)))
+    if history := (own or "") + "".join(f"{number} " for number in everyone):
+        _append(connection, [surviving], history)
+
+
+def list_charges(connection: Connection) -> list[Charge]:
+    columns = charges.c["number", "run", "study", "time", "epsilon", "delta", "patients", "left_out"]
+    return [
+        Charge(**{**row, "time": datetime.fromtimestamp(row["time"], UTC)})
+        for row in connection.execute(select(columns).order_by(charges.c.number)).mappings()
+    ]
+
+
+def charged_runs(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(charges.c.run)))
+
+
+def spending_of(connection: Connection, patient: str, limit: Limit) -> Spending:
+    history = connection.scalar(select(histories.c.charges).where(histories.c.patient == patient))
+    return _Books(connection, limit).spending(history or "")
+
+
+def spending_of_all(connection: Connection, limit: Limit) -> list[tuple[Spending, int]]:
+    """Each amount, with how many charged patients have spent it, the highest first."""
+    books = _Books(connection, limit)
+    counts: Counter[Spending] = Counter()
+    for history, patients in connection.execute(
+        select(histories.c.charges, func.count()).group_by(histories.c.charges)
+    ):
+        counts[books.spending(history)] += patients
+    return sorted(counts.items(), key=lambda item: (item[0].unbounded, item[0].epsilon), reverse=True)
+
+
+def _count(connection: Connection, added: int) -> int:
+    """Advance the counter. Its row lock also puts all changes to the ledger in one order."""
+    statement = upsert(connection, counter).values(id=1, charges=added)
+    counted = statement.on_conflict_do_update(index_elements=["id"], set_={"charges": counter.c.charges + added})
+    number: int = connection.execute(counted.returning(counter.c.charges)).scalar_one()
+    return number
+
+
+def _enter(connection: Connection, number: int, run: str, plan: "Plan", patients: int | None, left_out: int) -> None:
+    entry = {"number": number, "run": run, "study": plan.study.name, "time": time.time(), "epsilon": plan.epsilon}
+    cost = {"delta": plan.study.privacy.delta, "cost": plan.cost.astype("<f8").tobytes()}
+    connection.execute(insert(charges), entry | cost | {"patients": patients, "left_out": left_out})
+
+
+def _append(connection: Connection, patients: Iterable[str], history: str) -> None:
+    if rows := [{"patient": patient, "charges": history} for patient in sorted(patients)]:
+        statement = upsert(connection, histories)
+        longer = {"charges": histories.c.charges + statement.excluded.charges}
+        connection.execute(statement.on_conflict_do_update(index_elements=["patient"], set_=longer), rows)

@@ -1,0 +1,92 @@
+"""Only what the cloud has signed gets in."""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from sqlalchemy import Connection, delete, insert, select
+
+from careveil import trust
+from careveil.errors import InputError, NotFoundError, RefusedError
+from careveil.model import Model
+from careveil.wire.federation_pb2 import Download, Listed, Release
+from careveil_edge.jobs import queue
+from careveil_edge.models.tables import models
+
+if TYPE_CHECKING:
+    from careveil_edge.service import Edge
+
+MODELS_CHANGED = "models-changed"
+"""The kind of job that is asked for whenever a model comes, goes or changes its version."""
+
+
+@dataclass(frozen=True)
+class Held:
+    name: str
+    version: int
+    serving: Literal["download", "hosted"]
+    sha256: str
+    provenance: dict[str, Any]
+    received: datetime
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}/{self.version}"
+
+
+def held_models(connection: Connection) -> list[Held]:
+    """The models in use, by name, without reading their files."""
+    columns = models.c["name", "version", "serving", "sha256", "provenance", "received"]
+    return [
+        Held(*row[:4], json.loads(row.provenance), datetime.fromtimestamp(row.received, UTC))
+        for row in connection.execute(select(columns).order_by(models.c.name))
+    ]
+
+
+def content(connection: Connection, name: str) -> bytes:
+    """The model file, or a hosted model's public description."""
+    found: bytes | None = connection.scalar(select(models.c.content).where(models.c.name == name))
+    if found is None:
+        raise NotFoundError(f"this site has no model called {name}; `careveil site models` lists them")
+    return found
+
+
+def active_models(connection: Connection) -> dict[str, Model]:
+    """The models that the site runs itself, by `Held.id`."""
+    query = select(models.c["name", "version", "content"]).where(models.c.serving == "download").order_by(models.c.name)
+    return {f"{row.name}/{row.version}": Model.from_bytes(row.content) for row in connection.execute(query)}
+
+
+def verify(cloud_key: bytes, wanted: Listed, download: Download) -> Release:
+    """The release, if the cloud signed these very bytes as the wanted model and version."""
+    refusal = RefusedError(f"version {wanted.version} of {wanted.name} is not as the cloud's pinned key signed it")
+    if not trust.is_signed_by(cloud_key, "release", download.release):
+        raise refusal
+    release = trust.parse(Release, download.release.content)
+    if release.format != 1:
+        raise InputError(f"{wanted.name} was released by a newer Careveil; upgrade this site")
+    found = (wanted.name, wanted.version, hashlib.sha256(download.content).hexdigest())
+    if (release.name, release.version, release.sha256) != found:
+        raise refusal
+    if release.serving == "download":
+        Model.from_bytes(download.content)
+    return release
+
+
+def put(edge: "Edge", cloud_key: bytes, wanted: Listed, download: Download) -> None:
+    """Use this version from now on, once it is verified."""
+    release = verify(cloud_key, wanted, download)
+    row = {name: getattr(release, name) for name in ("name", "version", "serving", "sha256", "provenance")}
+    row |= {"received": time.time(), "release": download.release.SerializeToString(), "content": download.content}
+    with edge.database.write() as connection:
+        edge.audit.record(connection, "cloud", "model.store", model=release.name, version=release.version)
+        drop(connection, release.name)
+        connection.execute(insert(models), row)
+
+
+def drop(connection: Connection, name: str) -> None:
+    connection.execute(delete(models).where(models.c.name == name))
+    queue.request(connection, MODELS_CHANGED, [""])

@@ -1,0 +1,1 @@
+"""The runs that the cloud offers, and whether this site takes part."""

@@ -1,0 +1,107 @@
+"""The site's own record of each run that it was offered."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Literal
+
+from pydantic import ValidationError
+from sqlalchemy import ColumnElement, Connection, select, update
+
+from careveil import trust
+from careveil.errors import InputError, NotFoundError
+from careveil.service.database import upsert
+from careveil.study import Study
+from careveil.wire.federation_pb2 import Offer, SiteKeys
+from careveil_edge.models.store import active_models
+from careveil_edge.studies.tables import offers
+
+Decision = Literal["waiting", "accepted", "declined"]
+OPEN = ("gathering", "running")
+
+
+@dataclass(frozen=True)
+class Offered:
+    run: str
+    name: str
+    """The study's."""
+    received: datetime
+    state: str
+    decision: Decision
+    decided_by: str | None
+    reason: str
+    offer: Offer
+
+    @cached_property
+    def study(self) -> Study:
+        return study_in(self.offer)
+
+    @cached_property
+    def keys(self) -> dict[str, SiteKeys]:
+        return {keys.site: keys for keys in self.offer.sites}
+
+    def fingerprints(self, without: str) -> dict[str, str]:
+        return {site: trust.site_fingerprint(keys) for site, keys in self.keys.items() if site != without}
+
+
+def study_in(offer: Offer) -> Study:
+    try:
+        return Study.model_validate_json(offer.study)
+    except ValidationError:
+        raise InputError("the site's version of Careveil cannot read the study; upgrade it") from None
+
+
+def note(connection: Connection, offer: Offer) -> None:
+    """Keep a new offer, or the new state of a known one. What was first offered is never replaced."""
+    try:
+        name = study_in(offer).name
+    except InputError:
+        name = "?"
+    new = {"run": offer.run, "study": name, "received": time.time(), "decision": "waiting"}
+    row = new | {"state": offer.state, "reason": offer.reason, "offer": offer.SerializeToString()}
+    changes = {"state": offer.state} | ({"reason": offer.reason} if offer.reason else {})
+    connection.execute(upsert(connection, offers).on_conflict_do_update(index_elements=["run"], set_=changes), row)
+
+
+def decide(connection: Connection, run: str, decision: Decision, by: str | None, reason: str = "") -> None:
+    """A run that the site has declined stays declined, and an accepted one never waits again."""
+    earlier = ("waiting", "accepted") if decision == "declined" else ("waiting",)
+    statement = update(offers).where(offers.c.run == run, offers.c.decision.in_(earlier))
+    connection.execute(statement.values(decision=decision, decided_by=by, reason=reason))
+
+
+def list_offers(connection: Connection, *conditions: ColumnElement[bool]) -> list[Offered]:
+    """Newest first."""
+    return [
+        Offered(
+            row.run,
+            row.study,
+            datetime.fromtimestamp(row.received, UTC),
+            row.state,
+            row.decision,
+            row.decided_by,
+            row.reason,
+            Offer.FromString(row.offer),
+        )
+        for row in connection.execute(select(offers).where(*conditions).order_by(offers.c.received.desc()))
+    ]
+
+
+def open_offers(connection: Connection) -> list[Offered]:
+    return list_offers(connection, offers.c.state.in_(OPEN))
+
+
+def find(connection: Connection, run_or_study: str) -> Offered:
+    """That run, or the newest of that study."""
+    found = list_offers(connection, (offers.c.run == run_or_study) | (offers.c.study == run_or_study))
+    if not found:
+        raise NotFoundError(f"no run or study called {run_or_study} was offered to this site; see `careveil site runs`")
+    return found[0]
+
+
+def known_study(connection: Connection, name: str) -> Study | None:
+    """The study of that name in the newest run that the site was offered, or else in one of its models."""
+    if offered := list_offers(connection, offers.c.study == name):
+        return next((each for each in offered if each.decision != "declined"), offered[0]).study
+    return next((m.study for m in active_models(connection).values() if m.study and m.study.name == name), None)

@@ -1,0 +1,51 @@
+"""A site's standing policy: what it never accepts, and what it accepts without asking its admin."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from sqlalchemy import Connection, delete, insert, select
+
+from careveil.errors import InputError
+from careveil_edge.ledger.charges import Limit
+from careveil_edge.studies.tables import policy
+
+if TYPE_CHECKING:
+    from careveil_edge.service import Edge
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    version: Literal[1] = 1
+    train: bool = True
+    """A site that does not train declines every run, and still gets the models."""
+    approve_epsilon: float = Field(default=0, ge=0)
+    """Private studies up to this epsilon need no admin. 0: every study does."""
+    approve_delta: float = Field(default=1e-6, gt=0, lt=1)
+    colluders: int = Field(default=1, ge=0)
+    """A study must allow for at least this many sites that pool what they know with the cloud."""
+    min_sites: int = Field(default=1, ge=1)
+    """A study must stop when fewer sites than this remain."""
+    limit_epsilon: float = Field(default=Limit().epsilon, gt=0)
+    limit_delta: float = Field(default=Limit().delta, gt=0, lt=1)
+
+    @property
+    def limit(self) -> Limit:
+        return Limit(epsilon=self.limit_epsilon, delta=self.limit_delta)
+
+
+def read_policy(connection: Connection) -> Policy:
+    return Policy.model_validate_json(connection.scalar(select(policy.c.content)) or "{}")
+
+
+def change_policy(edge: "Edge", user: str, **changes: Any) -> Policy:
+    """It holds for runs that the site has not yet accepted, and its limit for those not yet charged."""
+    with edge.database.write() as connection:
+        edge.audit.record(connection, user, "policy.change", **changes)
+        try:
+            changed = Policy.model_validate(read_policy(connection).model_dump() | changes)
+        except ValidationError as error:
+            raise InputError("; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())) from None
+        connection.execute(delete(policy))
+        connection.execute(insert(policy), {"id": 1, "content": changed.model_dump_json()})
+    return changed

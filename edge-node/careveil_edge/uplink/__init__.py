@@ -1,0 +1,1 @@
+"""All that passes between the site and the cloud. The site only ever calls out."""

@@ -1,0 +1,149 @@
+"""The one module that talks to the cloud. A message is on record, durably, before it leaves."""
+
+import hashlib
+import ssl
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import httpx
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from sqlalchemy import Connection, delete, insert, select
+
+from careveil import trust
+from careveil.errors import ConflictError, InputError, RefusedError, UnavailableError
+from careveil.service.client import checked, system_trust
+from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys
+from careveil_edge.uplink import record
+from careveil_edge.uplink.tables import membership
+
+if TYPE_CHECKING:
+    from careveil_edge.service import Edge
+
+_CONNECT_SECONDS = 10
+
+
+class NotJoinedError(ConflictError):
+    """The site has no cloud yet."""
+
+
+@dataclass(frozen=True)
+class Membership:
+    url: str
+    site: str
+    """The name under which the cloud and the other sites know this one."""
+    cloud_key: bytes
+
+
+class Uplink:
+    """Keeps its connections open, and may be shared by threads."""
+
+    def __init__(self, edge: "Edge") -> None:
+        self._edge = edge
+        self._settings = edge.settings.uplink
+        self._signing_key = Ed25519PrivateKey.from_private_bytes(edge.secret("signing"))
+        self.exchange_key = edge.secret("exchange")
+        """The secret X25519 key from which the site's masks come."""
+
+    @cached_property
+    def membership(self) -> Membership:
+        with self._edge.database.read() as connection:
+            joined = _read_membership(connection)
+        if joined is None:
+            raise NotJoinedError("this site has not joined a cloud; run `careveil site join` with an invitation")
+        return joined
+
+    def public_keys(self, site: str) -> SiteKeys:
+        return SiteKeys(
+            site=site,
+            signing_key=self._signing_key.public_key().public_bytes_raw(),
+            exchange_key=X25519PrivateKey.from_private_bytes(self.exchange_key).public_key().public_bytes_raw(),
+        )
+
+    def join(self, invitation_text: str, user: str) -> Membership:
+        """Enrol with the cloud that made the invitation, and pin its key. A site never changes to another cloud."""
+        invitation = trust.invitation_from_text(invitation_text)
+        joined = Membership(invitation.url, invitation.site, invitation.cloud_key)
+        with self._edge.database.read() as connection:
+            earlier = _read_membership(connection)
+        if earlier is not None and replace(earlier, url=joined.url) != joined:
+            # The cloud keeps the ledger's counter under the site's name.
+            raise ConflictError(f"this site has joined {earlier.url} as {earlier.site}, and can join nothing else")
+        keys = self.public_keys(joined.site)
+        body = Enrolment(secret=invitation.secret, keys=keys).SerializeToString()
+        reply = trust.parse(Signed, self.send("POST", "/api/v1/enrolment", body, kind="control", to=joined))
+        if not trust.is_signed_by(joined.cloud_key, "enrolment", reply) or reply.content != keys.SerializeToString():
+            raise RefusedError(f"the server at {joined.url} does not hold the key in the invitation")
+        with self._edge.database.write() as connection:
+            connection.execute(delete(membership))
+            connection.execute(insert(membership), {"id": 1, **vars(joined)})
+            self._edge.audit.record(connection, user, "cloud.join", cloud=trust.fingerprint(joined.cloud_key))
+        self.membership = joined
+        return joined
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes = b"",
+        *,
+        kind: record.Kind,
+        study: str | None = None,
+        epsilon: float = 0,
+        timeout: float = 60,
+        first: Callable[[Connection], object] | None = None,
+        to: Membership | None = None,
+    ) -> bytes:
+        """Record the message, sign it, send it, and return the answer's body or raise the cloud's error.
+
+        `first` runs in the transaction that records the message. If it raises, nothing leaves.
+        """
+        cloud = to or self.membership
+        url = (self._settings.url or cloud.url).rstrip("/")
+        trust.check_cloud_address(url)
+        digest = hashlib.sha256(body).hexdigest()
+        with self._edge.database.write() as connection:
+            if first is not None:
+                first(connection)
+            record.add(connection, f"{method} {path}", digest, kind, study, len(body), epsilon)
+        unsigned = trust.RequestSignature(cloud.site, int(time.time()), digest)
+        signed = trust.sign(self._signing_key, "request", unsigned.statement(cloud.cloud_key, method, path))
+        header = replace(unsigned, signature=signed.signature).to_header()
+        try:
+            response = self._client.request(
+                method,
+                url + path,
+                content=body,
+                headers={"Authorization": header, "Content-Type": trust.PROTOBUF},
+                timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+            )
+        except httpx.TransportError as error:
+            cause = f" ({error})" if isinstance(error, httpx.ConnectError | httpx.ProxyError) else ""
+            raise UnavailableError(f"the cloud does not answer at {url}{cause}") from None
+        return checked(response, "cloud").content
+
+    def close(self) -> None:
+        if "_client" in self.__dict__:
+            self._client.close()
+
+    @cached_property
+    def _client(self) -> httpx.Client:
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
+        return httpx.Client(verify=self._authorities(), proxy=self._settings.proxy, trust_env=False, limits=limits)
+
+    def _authorities(self) -> ssl.SSLContext:
+        if self._settings.ca_file is None:
+            return system_trust()
+        path = self._edge.directory / self._settings.ca_file
+        try:
+            return ssl.create_default_context(cafile=path)
+        except OSError:
+            raise InputError(f"{path}, the `ca_file` under [edge.uplink], is not a file of PEM certificates") from None
+
+
+def _read_membership(connection: Connection) -> Membership | None:
+    row = connection.execute(select(membership.c["url", "site", "cloud_key"])).one_or_none()
+    return None if row is None else Membership(*row)

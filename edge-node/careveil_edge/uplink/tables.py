@@ -1,0 +1,27 @@
+from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, String, Table
+
+from careveil_edge.schema import metadata
+
+membership = Table(
+    "membership",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("url", String, nullable=False),
+    Column("site", String(63), nullable=False),
+    Column("cloud_key", LargeBinary, nullable=False),
+)
+
+# A message that is sent again, such as an idle poll, is counted in its first row.
+sent = Table(
+    "sent",
+    metadata,
+    Column("route", String, primary_key=True),
+    Column("sha256", String(64), primary_key=True),
+    Column("kind", String(12), nullable=False),
+    Column("study", String(63)),
+    Column("size", BigInteger, nullable=False),
+    Column("epsilon", Double, nullable=False),
+    Column("first", Double, nullable=False, index=True),
+    Column("last", Double, nullable=False),
+    Column("times", BigInteger, nullable=False),
+)
