@@ -23,3 +23,119 @@ def upgrade() -> None:
         sa.Column("seal", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
     )
+    op.create_table(
+        "circuits",
+        sa.Column("model", sa.String(length=63), nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("batch", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("spec", sa.LargeBinary(), nullable=False),
+        sa.Column("circuit", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "version", "batch", name=op.f("pk_circuits")),
+    )
+    op.create_table(
+        "invitations",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("secret_sha256", sa.String(length=64), nullable=False),
+        sa.Column("expires", sa.Double(), nullable=False),
+        sa.Column("used_by", sa.String(length=39), nullable=True),
+        sa.PrimaryKeyConstraint("site", name=op.f("pk_invitations")),
+        sa.UniqueConstraint("secret_sha256", name=op.f("uq_invitations_secret_sha256")),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.String(length=64), nullable=False),
+        sa.Column("site", sa.String(length=63), nullable=True),
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("arguments", sa.JSON(), nullable=False),
+        sa.Column("state", sa.String(length=8), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("worker", sa.String(length=32), nullable=True),
+        sa.Column("submitted", sa.Double(), nullable=False),
+        sa.Column("changed", sa.Double(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("error_status", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+    )
+    with op.batch_alter_table("jobs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_jobs_site"), ["site"], unique=False)
+        batch_op.create_index(batch_op.f("ix_jobs_state_submitted"), ["state", "submitted"], unique=False)
+
+    op.create_table(
+        "sites",
+        sa.Column("name", sa.String(length=63), nullable=False),
+        sa.Column("signing_key", sa.LargeBinary(), nullable=False),
+        sa.Column("exchange_key", sa.LargeBinary(), nullable=False),
+        sa.Column("enrolled", sa.Double(), nullable=False),
+        sa.Column("revoked", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_sites")),
+    )
+    op.create_table(
+        "topics",
+        sa.Column("name", sa.String(length=80), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_topics")),
+    )
+    op.create_table(
+        "job_payloads",
+        sa.Column("job", sa.String(length=64), nullable=False),
+        sa.Column("payload", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["job"], ["jobs.id"], name=op.f("fk_job_payloads_job"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job", name=op.f("pk_job_payloads")),
+    )
+    op.create_table(
+        "key_sets",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("id", sa.String(length=64), nullable=False),
+        sa.Column("model", sa.String(length=63), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("batch", sa.Integer(), nullable=True),
+        sa.Column("uploaded", sa.Double(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("upload", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model", "version", "batch"],
+            ["circuits.model", "circuits.version", "circuits.batch"],
+            name=op.f("fk_key_sets_model_version_batch"),
+        ),
+        sa.PrimaryKeyConstraint("site", "id", name=op.f("pk_key_sets")),
+    )
+    op.create_table(
+        "models",
+        sa.Column("name", sa.String(length=63), nullable=False),
+        sa.Column("latest", sa.Integer(), nullable=False),
+        sa.Column("current", sa.Integer(), nullable=True),
+        sa.Column("site", sa.String(length=63), nullable=True),
+        sa.ForeignKeyConstraint(["site"], ["sites.name"], name=op.f("fk_models_site")),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_models")),
+    )
+    op.create_table(
+        "model_versions",
+        sa.Column("name", sa.String(length=63), nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("serving", sa.String(length=8), nullable=False),
+        sa.Column("sha256", sa.String(length=64), nullable=False),
+        sa.Column("provenance", sa.Text(), nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("replaced", sa.Integer(), nullable=True),
+        sa.Column("release", sa.LargeBinary(), nullable=False),
+        sa.Column("offered", sa.LargeBinary(), nullable=False),
+        sa.Column("withheld", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["name"], ["models.name"], name=op.f("fk_model_versions_name")),
+        sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_model_versions")),
+    )
+    op.create_table(
+        "quotas",
+        sa.Column("model", sa.String(length=63), nullable=False),
+        sa.Column("patients", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["model"], ["models.name"], name=op.f("fk_quotas_model")),
+        sa.PrimaryKeyConstraint("model", name=op.f("pk_quotas")),
+    )
+    op.create_table(
+        "quota_use",
+        sa.Column("model", sa.String(length=63), nullable=False),
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("used", sa.BigInteger(), nullable=False),
+        sa.Column("patients", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["model"], ["quotas.model"], name=op.f("fk_quota_use_model")),
+        sa.PrimaryKeyConstraint("model", "site", name=op.f("pk_quota_use")),
+    )
