@@ -9,6 +9,14 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "approvals",
+        sa.Column("digest", sa.String(length=64), nullable=False),
+        sa.Column("approved", sa.Boolean(), nullable=False),
+        sa.Column("fingerprints", sa.Text(), nullable=False, comment="JSON: those of the other sites, by name"),
+        sa.Column("admin", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_approvals")),
+    )
+    op.create_table(
         "audit_entries",
         sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("entry", sa.Text(), nullable=False),
@@ -23,3 +31,176 @@ def upgrade() -> None:
         sa.Column("seal", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
     )
+    op.create_table(
+        "imported_tables",
+        sa.Column("study", sa.String(length=64), nullable=False),
+        sa.Column("columns", sa.Text(), nullable=False, comment="A JSON list of names"),
+        sa.PrimaryKeyConstraint("study", name=op.f("pk_imported_tables")),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("subject", sa.String(length=64), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False, comment="The lowest goes first"),
+        sa.Column("due", sa.Double(), nullable=False, comment="Seconds since the epoch"),
+        sa.Column("ticket", sa.BigInteger(), nullable=False, comment="Changes with each request"),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "subject", name=op.f("pk_jobs")),
+    )
+    with op.batch_alter_table("jobs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_jobs_priority_due"), ["priority", "due"], unique=False)
+
+    op.create_table(
+        "ledger_charges",
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("study", sa.String(length=63), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("epsilon", sa.Double(), nullable=True, comment="Null without differential privacy"),
+        sa.Column("delta", sa.Double(), nullable=False),
+        sa.Column(
+            "cost",
+            sa.LargeBinary(),
+            nullable=False,
+            comment="Little-endian doubles, at careveil.privacy.accounting.ORDERS",
+        ),
+        sa.Column(
+            "patients",
+            sa.Integer(),
+            nullable=True,
+            comment="Null if every patient pays, since a restore lost the cohort",
+        ),
+        sa.Column("left_out", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_ledger_charges")),
+        sa.UniqueConstraint("run", name=op.f("uq_ledger_charges_run")),
+    )
+    op.create_table(
+        "ledger_counter",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("charges", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger_counter")),
+    )
+    op.create_table(
+        "ledger_histories",
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column(
+            "charges",
+            sa.Text(),
+            nullable=False,
+            comment="Their numbers, each followed by a space; merges can repeat one",
+        ),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_ledger_histories")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "membership",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("cloud_key", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_membership")),
+    )
+    op.create_table(
+        "models",
+        sa.Column("name", sa.String(length=63), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("serving", sa.String(length=8), nullable=False),
+        sa.Column("sha256", sa.String(length=64), nullable=False),
+        sa.Column("provenance", sa.Text(), nullable=False),
+        sa.Column("received", sa.Double(), nullable=False),
+        sa.Column("release", sa.LargeBinary(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_models")),
+    )
+    op.create_table(
+        "offers",
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("study", sa.String(length=63), nullable=False),
+        sa.Column("received", sa.Double(), nullable=False),
+        sa.Column("state", sa.String(length=12), nullable=False, comment="The run's, as the cloud last told it"),
+        sa.Column("decision", sa.String(length=12), nullable=False, comment="waiting, accepted or declined"),
+        sa.Column("decided_by", sa.String(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False, comment="For the admin: why it waits, was declined or failed"),
+        sa.Column(
+            "offer", sa.LargeBinary(), nullable=False, comment="The Offer as first seen, which is what gets approved"
+        ),
+        sa.PrimaryKeyConstraint("run", name=op.f("pk_offers")),
+    )
+    with op.batch_alter_table("offers", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_offers_study"), ["study"], unique=False)
+
+    op.create_table(
+        "patients",
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False, comment="Grows with each change to the patient's data"),
+        sa.Column(
+            "present", sa.Boolean(), nullable=False, comment="Facts have come under this pseudonym, and are not erased"
+        ),
+        sa.Column(
+            "merged_into", sa.String(length=64), nullable=True, comment="Always a pseudonym that is not itself merged"
+        ),
+        sa.Column("training", sa.Boolean(), nullable=False),
+        sa.Column("consent_version", sa.String(length=64), nullable=False),
+        sa.Column(
+            "withdrawn_at", sa.Double(), nullable=True, comment="The last erasure or merge, in seconds since the epoch"
+        ),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_patients")),
+    )
+    with op.batch_alter_table("patients", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_patients_merged_into"), ["merged_into"], unique=False)
+
+    op.create_table(
+        "peers",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("fingerprint", sa.String(length=39), nullable=False),
+        sa.PrimaryKeyConstraint("site", name=op.f("pk_peers")),
+    )
+    op.create_table(
+        "policy",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_policy")),
+    )
+    op.create_table(
+        "records",
+        sa.Column(
+            "patient", sa.String(length=64), nullable=False, comment="Empty for the retraction of an unknown record"
+        ),
+        sa.Column("source", sa.String(length=64), nullable=False),
+        sa.Column("version", sa.String(length=64), nullable=False),
+        sa.Column("facts", sa.Text(), nullable=False, comment="As records/lines.py writes them; empty if retracted"),
+        sa.PrimaryKeyConstraint("patient", "source", name=op.f("pk_records")),
+        sa.UniqueConstraint("source", name=op.f("uq_records_source")),
+        info={"patient_data": True},
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "sent",
+        sa.Column("route", sa.String(), nullable=False),
+        sa.Column("sha256", sa.String(length=64), nullable=False),
+        sa.Column("kind", sa.String(length=12), nullable=False),
+        sa.Column("study", sa.String(length=63), nullable=True),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("epsilon", sa.Double(), nullable=False),
+        sa.Column("first", sa.Double(), nullable=False),
+        sa.Column("last", sa.Double(), nullable=False),
+        sa.Column("times", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("route", "sha256", name=op.f("pk_sent")),
+    )
+    with op.batch_alter_table("sent", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_sent_first"), ["first"], unique=False)
+
+    op.create_table(
+        "table_rows",
+        sa.Column("study", sa.String(length=64), nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column(
+            "cells", sa.Text(), nullable=False, comment="A JSON list of text, in the order of the table's columns"
+        ),
+        sa.ForeignKeyConstraint(["study"], ["imported_tables.study"], name=op.f("fk_table_rows_study")),
+        sa.PrimaryKeyConstraint("study", "position", name=op.f("pk_table_rows")),
+        info={"patient_data": True},
+    )
+    with op.batch_alter_table("table_rows", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_table_rows_patient"), ["patient"], unique=False)
