@@ -1,5 +1,7 @@
 """The bytes that pass between the coordinator and the sites, and that each stores."""
 
+import zlib
+from contextlib import suppress
 from typing import Literal, TypeVar
 
 import msgspec
@@ -15,7 +17,13 @@ class Versioned(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     version: Literal[1] = 1
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode(self)
+        body = msgspec.msgpack.encode(self)
+        return body + _checksum(body)
+
+
+def _checksum(body: bytes) -> bytes:
+    """Masked numbers look random, so damage to them would otherwise pass unseen into the total."""
+    return zlib.crc32(body).to_bytes(4)
 
 
 class Request(Versioned, frozen=True, tag="request"):
@@ -40,10 +48,11 @@ Message = TypeVar("Message", bound=Versioned)
 
 
 def decode(data: bytes, kind: type[Message]) -> Message:
-    try:
-        return msgspec.msgpack.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        raise InputError(f"not an aggregation {kind.__name__.lower()} of version 1") from None
+    body = data[:-4]
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        if data[-4:] == _checksum(body):
+            return msgspec.msgpack.decode(body, type=kind)
+    raise InputError(f"not an intact aggregation {kind.__name__.lower()} of version 1")
 
 
 def read_request(terms: Terms, data: bytes) -> Request:

@@ -24,6 +24,11 @@ class Turn:
     masked: Callable[[], Vector]
     """The only way to the site's vector, so that no scheme can send it unmasked."""
 
+    def held(self, count: int) -> Parts:
+        if len(self.secrets) != count:
+            raise InputError("this site does not hold the keys that the request needs; the round must be run again")
+        return self.secrets
+
 
 @dataclass(frozen=True)
 class Stage:
