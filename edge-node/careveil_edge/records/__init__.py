@@ -1,0 +1,1 @@
+"""What the site knows about its patients, by pseudonym: facts, imported tables and consent."""

@@ -1,0 +1,49 @@
+"""How a record's facts are stored: a line of tab-separated text each.
+
+The database can join millions of such lines, and Polars can parse them, without making a Python object for any.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from careveil.errors import InputError
+from careveil.facts import Fact
+
+_COLUMNS: dict[str, type[pl.DataType]] = {
+    "concept": pl.String,
+    "date": pl.String,
+    "value": pl.Float64,
+    "category": pl.String,
+    "comparator": pl.String,
+    "end": pl.String,
+    "recorded": pl.String,
+}
+_DATE = r"(?:\d{4}(?:-(?:0[1-9]|1[0-2])(?:-(?:0[1-9]|[12]\d|3[01]))?)?)?"
+_LINE = re.compile(rf"[\w.-]{{1,64}}\t{_DATE}\t[-+.e\d]*\t[^\x00-\x1f]{{0,64}}\t[<>=]*\t{_DATE}\t{_DATE}\n", re.ASCII)
+
+
+def write_lines(facts: Sequence[Fact]) -> str:
+    """Raises `InputError` unless `read_lines` would give these very facts back."""
+    lines = []
+    for fact in facts:
+        value = "\t" if fact.value is None else f"\t{fact.value}" if isinstance(fact.value, str) else f"{fact.value}\t"
+        comparator, end, recorded = fact.comparator or "", fact.end or "", fact.recorded or ""
+        line = f"{fact.concept}\t{fact.date or ''}\t{value}\t{comparator}\t{end}\t{recorded}\n"
+        if not _LINE.fullmatch(line):
+            raise InputError("a fact needs a concept's name, ISO dates, and a finite number or a short category")
+        lines.append(line)
+    return "".join(lines)
+
+
+def read_lines(texts: Sequence[tuple[str, str]]) -> pl.DataFrame:
+    """One row a fact, from pairs of a pseudonym and that patient's lines."""
+    joined = "".join(text for _, text in texts).encode()
+    frame = pl.read_csv(
+        joined, has_header=False, separator="\t", quote_char=None, schema=_COLUMNS, raise_if_empty=False
+    )
+    owners = pl.Series("patient", [patient for patient, _ in texts], pl.String)
+    counts = [text.count("\n") for _, text in texts]
+    return frame.insert_column(0, owners.gather(np.repeat(np.arange(len(texts)), counts)))

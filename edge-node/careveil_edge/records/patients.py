@@ -1,0 +1,105 @@
+"""Who the site's patients are: which pseudonyms are one person, and who has opted out of training."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+
+from sqlalchemy import Connection, or_, select, update
+
+from careveil.errors import NotFoundError
+from careveil.facts import Consent, Merge
+from careveil.service.database import upsert
+from careveil_edge import ledger
+from careveil_edge.jobs import queue
+from careveil_edge.records.tables import patients, records, table_rows
+
+RESCORE = "rescore"
+"""The kind of job that every change to a patient's data asks for."""
+
+
+def in_chunks(keys: Collection[str], size: int = 5000) -> Iterator[list[str]]:
+    """The keys in order, in lists short enough to be one query's parameters."""
+    ordered = sorted(keys)
+    return (ordered[start : start + size] for start in range(0, len(ordered), size))
+
+
+def survivors(connection: Connection, pseudonyms: Collection[str]) -> dict[str, str]:
+    """For each of these pseudonyms, the one that stands for that person now."""
+    found = {pseudonym: pseudonym for pseudonym in pseudonyms}
+    merged = select(patients.c.patient, patients.c.merged_into).where(patients.c.merged_into.is_not(None))
+    for chunk in in_chunks(found):
+        found.update(connection.execute(merged.where(patients.c.patient.in_(chunk))).all())
+    return found
+
+
+def find(connection: Connection, pseudonym: str) -> str:
+    """The pseudonym under which the site holds this person's data."""
+    patient = survivors(connection, [pseudonym])[pseudonym]
+    if not connection.scalar(select(patients.c.present).where(patients.c.patient == patient)):
+        raise NotFoundError("the site holds no data about this patient")
+    return patient
+
+
+def aliases(connection: Connection, patient: str) -> list[str]:
+    """The pseudonyms that were merged into this one."""
+    return list(connection.scalars(select(patients.c.patient).where(patients.c.merged_into == patient)))
+
+
+def mark_changed(connection: Connection, pseudonyms: Collection[str]) -> None:
+    """Record that these patients' data has changed, which makes their stored predictions out of date."""
+    if pseudonyms:
+        statement = upsert(connection, patients).on_conflict_do_update(
+            index_elements=patients.primary_key, set_={"revision": patients.c.revision + 1, "present": True}
+        )
+        connection.execute(statement, [{"patient": patient, "present": True} for patient in sorted(pseudonyms)])
+        queue.request(connection, RESCORE, pseudonyms)
+
+
+def mark_withdrawn(connection: Connection, patient: str) -> None:
+    """Record that nothing is held under this pseudonym any more."""
+    gone = {"present": False, "revision": patients.c.revision + 1, "withdrawn_at": time.time()}
+    connection.execute(update(patients).where(patients.c.patient == patient).values(gone))
+
+
+def merge(connection: Connection, change: Merge) -> bool:
+    """Make two pseudonyms one patient and add their privacy costs. False if they were one already, either way round."""
+    now = survivors(connection, [change.retired, change.surviving])
+    retired, surviving = now[change.retired], now[change.surviving]
+    if retired == surviving:
+        return False
+    enlist(connection, [retired, surviving])
+    old = connection.execute(select(patients).where(patients.c.patient == retired)).one()
+    renamed = or_(patients.c.patient == retired, patients.c.merged_into == retired)
+    connection.execute(update(patients).where(renamed).values(merged_into=surviving))
+    for table in (records, table_rows):
+        connection.execute(update(table).where(table.c.patient == retired).values(patient=surviving))
+    if not old.training:
+        # An objection under either pseudonym stands until the patient is asked again.
+        kept = patients.c.patient == surviving
+        latest = connection.scalars(select(patients.c.consent_version).where(kept)).one()
+        set_consent(connection, Consent(surviving, False, max(latest, old.consent_version)))
+    ledger.merge(connection, retired, surviving)
+    mark_withdrawn(connection, retired)
+    if old.present:
+        mark_changed(connection, [surviving])
+        queue.request(connection, RESCORE, [retired])
+    return True
+
+
+def set_consent(connection: Connection, consent: Consent) -> bool:
+    """The later version wins, and between equal ones the objection. True if anything changed."""
+    patient = survivors(connection, [consent.patient])[consent.patient]
+    enlist(connection, [patient])
+    this = patients.c.patient == patient
+    held = connection.execute(select(patients.c.consent_version, patients.c.training).where(this)).one()
+    version = consent.version or held.consent_version
+    if (version, not consent.training) <= (held.consent_version, not held.training):
+        return False
+    changed = update(patients).where(this).values(training=consent.training, consent_version=version)
+    connection.execute(changed if consent.training else changed.values(withdrawn_at=time.time()))
+    return True
+
+
+def enlist(connection: Connection, pseudonyms: Iterable[str]) -> None:
+    """Make sure that each pseudonym has its row, without saying that there is data about it."""
+    if rows := [{"patient": pseudonym} for pseudonym in pseudonyms]:
+        connection.execute(upsert(connection, patients).on_conflict_do_nothing(), rows)
