@@ -1,0 +1,192 @@
+"""From facts to the frame of a study."""
+
+import datetime
+
+import numpy as np
+import polars as pl
+
+from careveil.features.frames import HORIZON, INDEX_DATE, PATIENT, REASON, time_column
+from careveil.features.history import NEVER, Floats, History, Ints, moments, nearest
+from careveil.features.timeline import Facts, Timeline
+from careveil.features.values import values_of
+from careveil.study import Cohort, Feature, Study, Target, Variable
+from careveil.study.schema import BIRTH_YEAR, DEATH
+
+REASONS = {
+    "dead": "The patient has died.",
+    "outside_cohort": "The patient is not in the group that this model was made for.",
+    "stale": "The patient has no recent measurement of the kind that this model starts from.",
+    "sparse": "Too much of what this model needs is missing from the record.",
+}
+"""Why a patient gets no prediction. The first that holds is given."""
+
+_EPOCH = datetime.date(1970, 1, 1)
+_YEAR = 365.2425
+
+
+def from_facts(study: Study, facts: pl.DataFrame, *, as_of: datetime.date | None = None) -> pl.DataFrame:
+    """A frame for `encode`, by pseudonym, day and horizon. Features use only what was known on the row's day.
+
+    For training, there is a row for each index date and horizon at which the patient would get a prediction and a
+    target is known. With `as_of`, every patient has a row for each horizon, with no targets; `REASON` is null or a
+    key of `REASONS`, and `INDEX_DATE` is the day of the latest index fact.
+    """
+    timeline = Timeline(facts)
+    everyone = np.arange(len(timeline.pseudonyms))
+    entry = _entry(timeline, study.cohort)
+    if as_of is None:
+        patient, day = _index_dates(timeline, study.cohort, entry)
+    else:
+        patient, day = everyone, np.full(len(everyone), (as_of - _EPOCH).days)
+    asked = moments(patient, day)
+    values = {name: _feature(timeline, feature, asked, patient, day) for name, feature in study.features.items()}
+    index_day = day if as_of is None else _latest_index(timeline, study.cohort, day)
+
+    measured = [np.isnan(values[name]) for name, feature in study.features.items() if _can_be_missing(feature)]
+    sparse = np.sum(measured, axis=0) > study.cohort.max_missing * len(measured)
+    holds = [_death(timeline)[patient] <= day, entry[patient] > day, day - index_day > study.cohort.stale_days, sparse]
+    reason = np.select(holds, range(len(REASONS)), len(REASONS))
+
+    horizons = np.array(study.horizon_days or [0])
+    rows = np.arange(len(day)) if as_of else np.flatnonzero(reason == len(REASONS))
+    rows, horizon = rows.repeat(len(horizons)), np.tile(horizons, len(rows))
+    made = [
+        timeline.pseudonyms.gather(patient[rows]).alias(PATIENT),
+        pl.Series(INDEX_DATE, np.where(index_day > -NEVER, index_day, np.nan)[rows], nan_to_null=True)
+        .cast(pl.Int32)
+        .cast(pl.Date),
+        pl.Series(HORIZON, horizon),
+    ]
+    for name, feature in study.features.items():
+        made.append(_series(name, feature, horizon if feature.summary == "horizon" else values[name][rows]))
+    if as_of:
+        return pl.DataFrame([*made, pl.Series(REASON, [*REASONS, None]).gather(reason[rows])])
+
+    useful = np.zeros(len(rows), dtype=bool)
+    for name, target in study.targets.items():
+        if target.is_event:
+            outcome, time = _event(timeline, target, patient[rows], day[rows], horizon)
+            useful |= (outcome == 1) | ((outcome == 0) & (time >= (1 if target.times else horizon)))
+            made.append(pl.Series(time_column(name), time, nan_to_null=True))
+        else:
+            outcome = _measurement(timeline, target, asked[rows], horizon, study.tolerance_days)
+            useful |= ~np.isnan(outcome)
+        made.append(_series(name, target, outcome))
+    return pl.DataFrame(made).filter(pl.Series(useful))
+
+
+def _earliest(timeline: Timeline, facts: Facts, days: Ints) -> Ints:
+    earliest = np.full(len(timeline.pseudonyms), NEVER)
+    np.minimum.at(earliest, facts.patient, days)
+    return earliest
+
+
+def _entry(timeline: Timeline, cohort: Cohort) -> Ints:
+    """The day on which each patient joins the cohort. A diagnosis that nothing dates has always held."""
+    if not cohort.conditions:
+        return np.full(len(timeline.pseudonyms), -NEVER)
+    diagnoses = [timeline[concept] for concept in cohort.conditions]
+    dated = np.min([_earliest(timeline, facts, facts.known) for facts in diagnoses], axis=0)
+    diagnosed = np.zeros(len(dated), dtype=bool)
+    diagnosed[np.concatenate([facts.patient for facts in diagnoses])] = True
+    return np.where(diagnosed & (dated == NEVER), -NEVER, dated)
+
+
+def _death(timeline: Timeline) -> Ints:
+    """The first day on which each patient may have been dead. An undated death follows the last contact."""
+    facts = timeline[DEATH]
+    if (facts.first > -NEVER).all():
+        return _earliest(timeline, facts, facts.first)
+    return _earliest(timeline, facts, np.where(facts.first > -NEVER, facts.first, timeline.last_contact[facts.patient]))
+
+
+def _index_dates(timeline: Timeline, cohort: Cohort, entry: Ints) -> tuple[Ints, Ints]:
+    if not cohort.index:
+        patient = np.flatnonzero(np.abs(entry) < NEVER)
+        return patient, entry[patient] + cohort.days_after_entry
+    patient, day = np.concatenate([_fresh(timeline[concept], cohort) for concept in cohort.index], axis=1)
+    _, once = np.unique(moments(patient, day), return_index=True)
+    return patient[once], day[once]
+
+
+def _fresh(facts: Facts, cohort: Cohort) -> Ints:
+    """The patient and day of each fact that was not already stale when it became known."""
+    return np.stack([facts.patient, facts.known])[
+        :, (facts.first > -NEVER) & (facts.known - facts.first <= cohort.stale_days)
+    ]
+
+
+def _latest_index(timeline: Timeline, cohort: Cohort, day: Ints) -> Ints:
+    if not cohort.index:
+        return day
+    latest = np.full(len(day), -NEVER)
+    for facts in (timeline[concept] for concept in cohort.index):
+        known = facts.known <= day[facts.patient]
+        np.maximum.at(latest, facts.patient[known], facts.first[known])
+    return latest
+
+
+def _can_be_missing(feature: Feature) -> bool:
+    return feature.summary not in ("count", "ever", "current", "horizon")
+
+
+def _values(facts: Facts, variable: Variable) -> Floats:
+    return values_of(variable, facts.category if variable.categories else facts.value, variable.categories)[0]
+
+
+def _feature(timeline: Timeline, feature: Feature, asked: Ints, patient: Ints, day: Ints) -> Floats:
+    if feature.summary == "horizon":
+        return np.zeros(len(asked))
+    if feature.summary == "age":
+        # Only the year of birth is kept, so everyone is born in the middle of it.
+        born = _feature(timeline, Feature(concept=BIRTH_YEAR, range=(0, 9999)), asked, patient, day)
+        return 1970 + day / _YEAR - (born + 0.5)
+    facts = timeline[feature.concept or ""]
+    values = _values(facts, feature) if _can_be_missing(feature) else np.zeros(len(facts.patient))
+    if feature.summary == "current":
+        until = facts.end
+    elif feature.within_days:
+        # A fact with a partial date counts only while the whole of that year or month lies in the window.
+        until = np.where(facts.known == -NEVER, NEVER, facts.first + feature.within_days)
+    else:
+        until = np.full_like(facts.known, NEVER)
+    usable = ~np.isnan(values)
+    owner = facts.patient[usable]
+    start = asked.searchsorted(moments(owner, facts.known[usable]))
+    stop = asked.searchsorted(moments(owner, until[usable]), side="right")
+    return History(np.minimum(facts.last, NEVER)[usable], values[usable], start, stop, len(asked)).summary(feature)
+
+
+def _measurement(timeline: Timeline, target: Target, asked: Ints, horizon: Ints, tolerance: int) -> Floats:
+    facts = timeline[target.concept or ""]
+    values = _values(facts, target)
+    usable = ~np.isnan(values) & (facts.first == facts.last)
+    return nearest(moments(facts.patient[usable], facts.first[usable]), values[usable], asked, horizon, tolerance)
+
+
+def _event(timeline: Timeline, target: Target, patient: Ints, day: Ints, horizon: Ints) -> tuple[Floats, Floats]:
+    """Whether the event was seen after each day, and the days to it or to the end of follow-up.
+
+    An event whose partial date lies on both sides of the day leaves the outcome unknown, and one that lies on both
+    sides of the horizon ends follow-up where it may begin.
+    """
+    facts = timeline[target.concept or ""]
+    order = moments(facts.patient, facts.last).argsort(kind="stable")
+    owner, first, last = (np.append(array[order], -1) for array in (facts.patient, facts.first, facts.last))
+    following = moments(owner[:-1], last[:-1]).searchsorted(moments(patient, day), side="right")
+    seen = owner[following] == patient
+    earliest, latest = first[following] - day, last[following] - day
+    followed = np.minimum(timeline.last_contact, _death(timeline))[patient] - day
+    doubtful = seen & (earliest <= horizon) & (horizon < latest) & (not target.times)
+    time = np.where(doubtful, earliest - 1, np.where(seen, (earliest + latest) / 2, followed))
+    unknown = (seen & (earliest <= 0)) | (time < 0)
+    if target.first_only:
+        unknown |= owner[following - 1] == patient
+    return np.where(unknown, np.nan, seen & ~doubtful), np.where(unknown, np.nan, time)
+
+
+def _series(name: str, variable: Variable, values: Floats | Ints) -> pl.Series:
+    column = pl.Series(name, values.astype(np.float64), nan_to_null=True)
+    if variable.categories:
+        return pl.Series(name, [str(category) for category in variable.categories]).gather(column.cast(pl.Int64))
+    return column

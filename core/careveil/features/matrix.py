@@ -1,0 +1,141 @@
+"""The feature matrix of a study."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from careveil import tables
+from careveil.features.frames import HORIZON, PATIENT, time_column
+from careveil.features.values import Floats, Reader
+from careveil.features.visits import Visits
+from careveil.study import Category, Feature, Study, Target, Variable
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input of a model."""
+
+    name: str
+    feature: str
+    low: float
+    high: float
+    category: Category | None = None
+    """The category that a 1 stands for."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A row for each row of the frame, in its order. Each row depends on one patient's data alone."""
+
+    x: Floats
+    """Rows by `columns(study)`, clipped to their bounds. NaN is missing, in every column of that feature."""
+    y: Floats
+    """Rows by targets: the clipped value, or the index into `Target.classes`. NaN is unknown, or censored before the
+    horizon. For a survival target, whether the event was seen."""
+    time: Floats
+    """Rows by targets: for a survival target, the days to the event or to the end of follow-up. Otherwise NaN."""
+    patients: NDArray[np.int64]
+    """From 0, in order of first appearance."""
+    clipped: NDArray[np.bool_]
+    """Which values of `x` lay outside their bounds."""
+    notes: tuple[str, ...] = ()
+    """What was wrong with the data. These stay at the site."""
+
+
+def columns(study: Study) -> tuple[Column, ...]:
+    """The inputs of the study's model. Two categories are one column; more are a column each."""
+    return tuple(column for name, feature in study.features.items() for column in _columns(study, name, feature))
+
+
+def baseline_columns(study: Study) -> tuple[int | None, ...]:
+    """For each target, the column of `x` from which its change is learnt."""
+    position = {column.feature: index for index, column in enumerate(columns(study))}
+    return tuple(position[target.baseline] if target.baseline else None for target in study.targets.values())
+
+
+def encode(study: Study, frame: pl.DataFrame, *, training: bool = True, strict: bool = True) -> Matrix:
+    """The matrix of a table, or of a frame from `from_facts`.
+
+    Without `training`, the frame needs no targets, and `y` is all NaN. Without `strict`, nothing in the data raises
+    an error: an absent column or an unreadable cell is a missing value and a note.
+    """
+    targets = study.targets if training else {}
+    identity = PATIENT if PATIENT in frame.columns else study.cohort.id if training or study.cohort.date else None
+    wanted = [variable.column or name for name, variable in {**study.features, **targets}.items()]
+    wanted += [_time_column(name, target) for name, target in targets.items() if target.is_event]
+    wanted += [name for name in (identity, study.cohort.date) if name]
+    reader = Reader(frame, list(dict.fromkeys(wanted)), strict=strict)
+    patients, identified = _patients(reader, identity)
+    visits = Visits(study, reader, patients) if study.cohort.date else None
+
+    inputs = columns(study)
+    x = np.empty((frame.height, len(inputs)), order="F")
+    at = 0
+    for name, feature in study.features.items():
+        values = reader.read(feature.column or name, feature, feature.categories)
+        if visits:
+            values = visits.summary(feature, values)
+        count = len(feature.categories or ())
+        for index in range(count) if count > 2 else [None]:
+            x[:, at] = values if index is None else np.where(np.isnan(values), np.nan, values == index)
+            at += 1
+    low, high = np.array([(column.low, column.high) for column in inputs]).T
+    clipped = (x < low) | (x > high)
+
+    y, time = np.full((2, frame.height, len(study.targets)), np.nan)
+    for index, (name, target) in enumerate(targets.items()):
+        values = _outcome(reader, name, target)
+        if target.is_event:
+            values, time[:, index] = _followed(study, reader, name, target, values)
+        y[:, index] = visits.ahead(values) if visits else values
+    # A row of nobody could be anybody's, which would break the bound on what one patient contributes.
+    x[~identified] = y[~identified] = time[~identified] = np.nan
+    return Matrix(np.clip(x, low, high, order="C"), y, time, patients, clipped, tuple(reader.notes))
+
+
+def _columns(study: Study, name: str, feature: Feature) -> list[Column]:
+    if feature.categories and len(feature.categories) == 2:
+        return [Column(name, name, 0.0, 1.0, feature.categories[1])]
+    if feature.categories:
+        return [Column(f"{name}={category}", name, 0.0, 1.0, category) for category in feature.categories]
+    if feature.summary == "horizon":
+        return [Column(name, name, float(min(study.horizon_days)), float(max(study.horizon_days)))]
+    return [Column(name, name, *(feature.range or (0.0, 1.0)))]
+
+
+def _patients(reader: Reader, identity: str | None) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    if identity is None:
+        return np.arange(reader.frame.height), np.ones(reader.frame.height, dtype=bool)
+    ids = tables.texts(reader.column(identity))
+    identified = ids.is_not_null().to_numpy()
+    if not identified.all():
+        reader.fault(f'column "{identity}", data row {identified.argmin() + 1}: no patient id; every row needs one')
+    _, first, codes = np.unique(ids.rank("dense").fill_null(0).to_numpy(), return_index=True, return_inverse=True)
+    return first.argsort().argsort()[codes], identified
+
+
+def _outcome(reader: Reader, name: str, target: Target) -> Floats:
+    if target.range:
+        return np.clip(reader.read(target.column or name, target), *target.range)
+    if target.above is None and target.below is None:
+        return reader.read(target.column or name, target, target.classes)
+    values = reader.read(target.column or name, target)
+    beyond = values > target.above if target.above is not None else values < target.below
+    return np.where(np.isnan(values), np.nan, beyond)
+
+
+def _time_column(name: str, target: Target) -> str:
+    return target.time_column or time_column(name)
+
+
+def _followed(study: Study, reader: Reader, name: str, target: Target, seen: Floats) -> tuple[Floats, Floats]:
+    """An event and its time or, for an event by a horizon, whether it had happened by then."""
+    time = reader.read(_time_column(name, target), Variable(plausible=(0, 1e6)))
+    known = ~np.isnan(seen) & ~np.isnan(time)
+    if target.times:
+        return np.where(known, seen, np.nan), np.where(known, time, np.nan)
+    horizon = reader.frame[HORIZON].to_numpy() if HORIZON in reader.frame.columns else study.horizon_days[0]
+    happened = (seen == 1) & (time <= horizon)
+    return np.where(known & (happened | (time >= horizon)), happened, np.nan), np.full_like(time, np.nan)

@@ -1,0 +1,100 @@
+"""A frame of facts as arrays, concept by concept, with what each partial or late date allows one to know."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from careveil.features.history import NEVER, Ints
+from careveil.study.schema import BIRTH_YEAR
+
+TIMELESS = frozenset({BIRTH_YEAR, "sex", "region"})
+"""Concepts that hold on every date, whenever they were recorded."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The facts of one concept, by patient and then oldest first. Days count from 1970."""
+
+    patient: Ints
+    first: Ints
+    """The earliest day that its date allows, or `-NEVER` if it has none."""
+    last: Ints
+    """The latest day that its date allows, and not after it was recorded."""
+    known: Ints
+    """The day from which it may be used, or `NEVER` if nothing dates it."""
+    end: Ints
+    """The latest day that its end allows, or `NEVER`."""
+    value: pl.Series
+    category: pl.Series
+
+
+class Timeline:
+    """Patients are numbered in the order of their pseudonyms."""
+
+    def __init__(self, facts: pl.DataFrame) -> None:
+        self._frame = facts
+        self.pseudonyms = facts["patient"].unique().sort()
+        self._patient = _codes(facts["patient"], self.pseudonyms)
+        concepts = facts["concept"].unique()
+        self._concept, self._concept_codes = _codes(facts["concept"], concepts), {c: i for i, c in enumerate(concepts)}
+        self._dates = {name: _Dates(facts[name]) for name in ("date", "end", "recorded")}
+        self._made: dict[str, Facts] = {}
+
+    def __getitem__(self, concept: str) -> Facts:
+        if concept not in self._made:
+            self._made[concept] = self._facts(concept)
+        return self._made[concept]
+
+    @cached_property
+    def last_contact(self) -> Ints:
+        """For each patient, the latest day on which they were certainly still followed."""
+        latest = np.full(len(self.pseudonyms), -NEVER)
+        np.maximum.at(latest, self._patient, self._dates["date"].span(slice(None))[0])
+        return latest
+
+    def _facts(self, concept: str) -> Facts:
+        rows = np.flatnonzero(self._concept == self._concept_codes.get(concept, -1))
+        first, last = self._dates["date"].span(rows)
+        _, recorded = self._dates["recorded"].span(rows)
+        known = np.where(recorded < NEVER, np.maximum(first, recorded), last)
+        value, category = self._frame["value"].gather(rows), self._frame["category"].gather(rows)
+        patient = self._patient[rows].astype(np.int64)
+        # Values break ties, so that the order in which facts were stored never matters.
+        ties = category.rank("dense").fill_null(0).to_numpy(), value.to_numpy()
+        order = _sorted(patient, first, known, *ties)
+        if concept in TIMELESS:
+            known = np.full_like(known, -NEVER)
+            first = last = known
+        end = self._dates["end"].span(rows)[1]
+        arrays = (array[order] for array in (patient, first, np.minimum(last, known), known, end))
+        return Facts(*arrays, value.gather(order), category.gather(order))  # type: ignore[call-arg]
+
+
+class _Dates:
+    """A column of ISO dates of any precision, each distinct one being read once."""
+
+    def __init__(self, text: pl.Series) -> None:
+        text = text.fill_null("")
+        distinct = text.unique()
+        self._codes = _codes(text, distinct)
+        length = distinct.str.len_bytes().to_numpy()
+        first = np.array(distinct.str.head(10).to_list(), dtype="datetime64[D]")
+        after = np.where(length == 4, first.astype("datetime64[Y]") + 1, first + 1)
+        after = np.where(length == 7, first.astype("datetime64[M]") + 1, after)
+        self._first = np.where(length > 0, first.astype(np.int64), -NEVER)
+        self._last = np.where(length > 0, (after - 1).astype(np.int64), NEVER)
+
+    def span(self, rows: NDArray[np.intp] | slice) -> tuple[Ints, Ints]:
+        codes = self._codes[rows]
+        return self._first[codes], self._last[codes]
+
+
+def _codes(text: pl.Series, distinct: pl.Series) -> NDArray[np.int32]:
+    return text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+
+
+def _sorted(*keys: NDArray[np.generic]) -> NDArray[np.intp]:
+    return np.lexsort(keys[::-1])

@@ -1,0 +1,66 @@
+"""A table with one row a visit: each row sees the patient's earlier rows, and its targets lie in a later one."""
+
+import numpy as np
+
+from careveil import tables
+from careveil.errors import InputError
+from careveil.features.history import NEVER, Floats, History, Ints, moments, nearest
+from careveil.features.values import Reader
+from careveil.study import Feature, Study
+
+
+class Visits:
+    """Rows of one day are taken in the table's order. A row with no date has no features and no targets."""
+
+    def __init__(self, study: Study, reader: Reader, patients: Ints) -> None:
+        self._study = study
+        days = _days(study, reader)
+        dated = np.flatnonzero(np.abs(days) < NEVER // 2)
+        if len(dated) < len(days):
+            reader.note(
+                f'column "{study.cohort.date}": {len(days) - len(dated):,} rows have no date, and count as empty'
+            )
+        whole = np.round(days[dated]).astype(np.int64)
+        order = moments(patients[dated], whole).argsort(kind="stable")
+        self._rows, self._days = dated[order], whole[order]
+        self._moments = moments(patients[self._rows], self._days)
+
+    def summary(self, feature: Feature, column: Floats) -> Floats:
+        values = column[self._rows]
+        counts = ~np.isnan(values)
+        if feature.summary in ("ever", "count"):
+            counts &= values != 0
+        start = np.flatnonzero(counts)
+        stop = self._moments.searchsorted(self._moments[start] + (feature.within_days or NEVER), side="right")
+        return self._in_table_order(
+            History(self._days[start], values[start], start, stop, len(values)).summary(feature), column
+        )
+
+    def ahead(self, column: Floats) -> Floats:
+        values = column[self._rows]
+        known = ~np.isnan(values)
+        horizon, tolerance = self._study.horizon_days[0], self._study.tolerance_days
+        return self._in_table_order(
+            nearest(self._moments[known], values[known], self._moments, horizon, tolerance), column
+        )
+
+    def _in_table_order(self, values: Floats, like: Floats) -> Floats:
+        result = np.full_like(like, np.nan)
+        result[self._rows] = values
+        return result
+
+
+def _days(study: Study, reader: Reader) -> Floats:
+    column = reader.column(study.cohort.date or "")
+    if not column.dtype.is_numeric():
+        try:
+            return tables.days(column)
+        except InputError as error:
+            reader.fault(str(error))
+            return np.full(len(column), np.nan)
+    days = tables.numbers(column)
+    # 20240131 is a date, and no count of days.
+    if column.dtype.is_integer() and ((days > 18_000_000) & (days < 22_000_000)).any():
+        reader.fault(f'column "{column.name}": write its dates as 2024-01-31')
+        return np.full(len(column), np.nan)
+    return days * study.cohort.days_per_unit

@@ -1,0 +1,23 @@
+"""Tables as registries and spreadsheets save them: CSV, TSV, xlsx and Parquet, gzipped or not.
+
+Errors name a column and a row, and never quote a cell: services pass them on.
+"""
+
+from careveil.tables.cells import days, not_numbers, numbers, texts, unknown
+from careveil.tables.names import ColumnFinder, find_column
+from careveil.tables.reading import about, parse_table, read_table
+from careveil.tables.writing import to_csv
+
+__all__ = [
+    "ColumnFinder",
+    "about",
+    "days",
+    "find_column",
+    "not_numbers",
+    "numbers",
+    "parse_table",
+    "read_table",
+    "texts",
+    "to_csv",
+    "unknown",
+]

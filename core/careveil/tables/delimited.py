@@ -1,0 +1,50 @@
+"""The rows of a CSV file and its kin."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from careveil.errors import InputError
+from careveil.tables.layout import HEAD_ROWS, usual_width
+
+Row = tuple[int, list[str]]
+"""The line on which a row begins, and its cells."""
+
+# The comma comes last: where another separator fits as well, commas are decimal marks.
+_SEPARATORS = "\t;|,"
+_DECLARED = re.compile(rb'(?:\xef\xbb\xbf)?"?sep=([\t;|,])"?[\r\n]')
+
+
+def delimited_rows(content: bytes) -> Iterator[Row]:
+    """The rows that are not empty, split at the separator that gives the most rows one width."""
+    if declared := _DECLARED.match(content):
+        return islice(_split(content, declared[1].decode()), 1, None)
+    return _split(content, max(_SEPARATORS, key=lambda separator: _fit(content, separator)))
+
+
+def _fit(content: bytes, separator: str) -> tuple[int, bool]:
+    head: list[list[str]] = []
+    with suppress(InputError):
+        for _, row in islice(_split(content, separator, strict=False), HEAD_ROWS):
+            head.append(row)
+    agreeing = usual_width(head)[1]
+    # In a table of one column, a separator in a few cells is part of their text.
+    return (agreeing, False) if 2 * agreeing >= len(head) else (0, not agreeing)
+
+
+def _split(content: bytes, separator: str, *, strict: bool = True) -> Iterator[Row]:
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                yield line, row
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"line {line} has a quote that is not closed, or text after a closing quote") from None
+    except UnicodeDecodeError:
+        raise InputError('not UTF-8 text, xlsx or Parquet; save it as "CSV UTF-8"') from None
