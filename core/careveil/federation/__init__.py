@@ -1,0 +1,7 @@
+"""Every federated step is a sum: the coordinator asks, each site computes one vector, and only the total is seen."""
+
+from careveil.federation.coordinator import Coordinator
+from careveil.federation.participant import Contribution, Participant
+from careveil.federation.plan import Plan, plan_for
+
+__all__ = ["Contribution", "Coordinator", "Participant", "Plan", "plan_for"]

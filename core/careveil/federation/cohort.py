@@ -1,0 +1,44 @@
+"""From a site's feature matrix to the rows of a run, and what its admin should know about them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from careveil.federation.layout import layout_of
+from careveil.federation.stages import Rows
+from careveil.privacy.clipping import Patients
+from careveil.privacy.inputs import perturb
+from careveil.study import Study
+
+if TYPE_CHECKING:
+    from careveil.features import Matrix
+
+
+def rows_of(
+    study: Study, matrix: "Matrix", names: NDArray[Any], chosen: NDArray[np.bool_], noise_key: bytes | None
+) -> Rows:
+    """The chosen rows that have a known target, grouped by patient. With a key, the study's input noise is added."""
+    kept = np.flatnonzero(chosen & np.isfinite(matrix.y).any(axis=1))
+    kept = kept[np.argsort(names[kept], kind="stable")]
+    distinct, of_row = np.unique(names[kept], return_inverse=True)
+    patients, layout = Patients(of_row), layout_of(study)
+    x, y = np.clip(matrix.x[kept], layout.low, layout.high), matrix.y[kept]
+    if noise_key is not None and study.privacy.input_noise is not None:
+        x = perturb(x, (layout.low, layout.high), patients, distinct, study.privacy.input_noise, noise_key)
+    return Rows(x, np.where(np.isfinite(y), y, np.nan), matrix.time[kept], patients, study.privacy.epsilon is not None)
+
+
+def cohort_warnings(study: Study, rows: Rows) -> list[str]:
+    if not len(rows.x):
+        return ["no patient has a known target, so this site adds nothing to the model"]
+    empty = np.isnan(rows.x).all(axis=0)
+    features = dict.fromkeys(name for name, lacking in zip(layout_of(study).features, empty, strict=True) if lacking)
+    warnings = [f'feature "{name}" is missing for every patient; the mean of all sites stands in' for name in features]
+    for name, values in zip(study.targets, rows.y.T, strict=True):
+        known = values[~np.isnan(values)]
+        if not len(known):
+            warnings.append(f'target "{name}" is unknown for every patient')
+        elif known.min() == known.max():
+            warnings.append(f'target "{name}" is the same for every patient; check how it is coded')
+    return warnings

@@ -1,0 +1,118 @@
+"""A site's side of a run: it answers requests within the plan, and refuses all else."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from careveil.errors import InputError, RefusedError
+from careveil.federation.cohort import cohort_warnings, rows_of
+from careveil.federation.fixed_point import MAX_ENTRY, to_fixed
+from careveil.federation.messages import Position
+from careveil.federation.plan import Plan
+from careveil.federation.stages import LocalStage, SumStage
+from careveil.privacy import randomness
+from careveil.privacy.clipping import Ints, clipped_sum
+from careveil.privacy.randomness import Floats
+from careveil.privacy.sgd import PrivateSteps
+from careveil.privacy.svt import sparse_vector
+
+if TYPE_CHECKING:
+    from careveil.features import Matrix
+
+
+@dataclass(frozen=True)
+class Contribution:
+    vector: Ints
+    """Clipped, noised and in fixed point. Its noise is only this site's share, so it must never leave unmasked."""
+    used: int
+    """How many planned rounds the site has now used up. It must be stored durably before the vector is sent."""
+
+
+class Participant:
+    """One site's rows for one run. Keep it from round to round: it holds what is costly to work out again.
+
+    `pseudonyms` and `held_out` have an entry for each row. `noise_key` is needed only for noise on the input data: it
+    is secret, and the same for the whole run.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        matrix: "Matrix",
+        *,
+        pseudonyms: Sequence[str] | None = None,
+        held_out: NDArray[np.bool_] | None = None,
+        noise_key: bytes | None = None,
+    ) -> None:
+        self.plan = plan
+        names: NDArray[Any] = matrix.patients if pseudonyms is None else np.asarray(pseudonyms, dtype=str)
+        held = np.zeros(len(names), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
+        # A patient on both sides would be charged once and read twice.
+        held = np.isin(names, names[held])
+        self.training = rows_of(plan.study, matrix, names, ~held, noise_key or secrets.token_bytes(32))
+        self.held_out = rows_of(plan.study, matrix, names, held, None)
+        self.warnings = cohort_warnings(plan.study, self.training)
+        """For this site's own admin. They describe its data, so they never leave it."""
+
+    def contribute(self, request: bytes, *, used: int, sites: int, place: int) -> Contribution:
+        """Answer a request, as site number `place` (from 0) of the `sites` in the sum.
+
+        `used` is 0 at first and then that of the last contribution. Whatever the coordinator asks, the site reads its
+        patients at most once for each planned round, with that round's noise.
+        """
+        asked = Position.from_bytes(request, self.plan.digest)
+        if not 0 <= asked.round < len(self.plan.rounds):
+            raise RefusedError(f"round {asked.round + 1} is beyond the {len(self.plan.rounds)} that the study plans")
+        planned = self.plan.rounds[asked.round]
+        try:
+            if planned.in_turn and asked.turn != place:
+                return Contribution(np.zeros(self.plan.size(asked.round, asked.state), dtype=np.int64), used)
+            if asked.round < used:
+                raise RefusedError(f"round {asked.round + 1} of the plan is used up, and is never answered twice")
+            with np.errstate(all="ignore"):
+                if isinstance(planned.stage, LocalStage):
+                    values = self._train(planned.stage, asked)
+                else:
+                    values = self._sum(planned.stage, asked, sites)
+        except KeyError as error:
+            raise InputError(f"the request lacks {error}, which its stage needs") from error
+        if not self.plan.private and np.abs(values).max(initial=0) > MAX_ENTRY:
+            raise RefusedError("a sum is too large to send exactly; narrow the study's ranges, or use fewer rows")
+        return Contribution(to_fixed(values), asked.round + 1)
+
+    def _sum(self, stage: SumStage, asked: Position, sites: int) -> Floats:
+        noise = self.plan.site_noise(asked.round, sites)
+        rows = self.held_out if stage.held_out else self.training
+        parts, terms = stage.parts(asked.state), stage.contribute(asked.state, rows)
+        pieces = []
+        for name, factor in self.plan.factors(parts).items():
+            total, broken = clipped_sum(terms[name], rows.patients, parts[name].clip if self.plan.private else None)
+            if broken:
+                self._warn(f"{stage.name}: some patients gave numbers that are not finite, and counted as zero")
+            pieces.append(total.reshape(parts[name].shape).ravel() * factor)
+        values = np.concatenate(pieces)
+        return values + randomness.gaussian(len(values)) * noise if self.plan.private else values
+
+    def _train(self, stage: LocalStage, asked: Position) -> Floats:
+        rows, svt = self.training, self.plan.study.privacy.svt
+        if self.plan.private:
+            steps = PrivateSteps(stage.steps, stage.sampling_rate, self.plan.rounds[asked.round].noise)
+            change, weight = stage.train(asked.state, rows, steps), 1
+        elif len(rows.x):
+            change, weight = stage.train(asked.state, rows, None), len(rows.x)
+        else:
+            change, weight = np.zeros(stage.size(asked.state)), 0
+        if not np.isfinite(change).all():
+            self._warn(f"{stage.name}: training gave numbers that are not finite, so the site left the model as it was")
+            change, weight = np.zeros(len(change)), int(self.plan.private)
+        if svt is not None:
+            change = sparse_vector(change, max(1, stage.steps_taken(rows)) if stage.steps_taken else stage.steps, svt)
+        return np.append(change.astype(np.float64) * weight, weight)
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)

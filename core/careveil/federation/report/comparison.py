@@ -1,0 +1,85 @@
+"""One learner trained in each of the ways that hospitals could train it, and judged on the same held-out patients."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from careveil.errors import InputError
+from careveil.features import Matrix
+from careveil.federation.coordinator import Coordinator
+from careveil.federation.participant import Participant
+from careveil.federation.plan import Plan, plan_for
+from careveil.federation.simulation import amended, draw_held_out, participants, simulate
+from careveil.federation.stages import Rows
+from careveil.model import Model
+from careveil.study import Learner, Privacy, Study
+
+_MOST_SNAPSHOTS = 40
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    way: Literal["alone", "federated", "private", "pooled"]
+    model: Model
+    rounds: int
+    snapshots: dict[int, Model]
+    """The model on the way, by the number of rounds so far."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    study: Study
+    private: Plan
+    trained: list[Trained]
+    training: Rows
+    held_out: Rows
+    sites: dict[str, Participant]
+
+
+def compare(study: Study, matrices: Mapping[str, Matrix], advance: Callable[[], None] = lambda: None) -> Comparison:
+    """A study without differential privacy is compared with itself at the default budget."""
+    held = draw_held_out(list(matrices.values()), study.learner.holdout or Learner().holdout)
+
+    def plan(**privacy: object) -> Plan:
+        return plan_for(amended(study, learner={"holdout": 0}, privacy={"aggregation": "masked", **privacy}))
+
+    exact = plan(epsilon=None, input_noise=None, svt=None)
+    filtered = study.privacy.svt or study.privacy.input_noise
+    private = plan() if filtered else plan(epsilon=study.privacy.epsilon or Privacy().epsilon)
+    sites = dict(zip(matrices, participants(exact, list(matrices.values()), held), strict=True))
+    pooled = _pooled(exact, list(matrices.values()), held)
+    if not len(pooled.held_out.x) or not len(pooled.training.x):
+        raise InputError("there are too few patients to hold some out, which the report needs")
+
+    def train(name: str, way: Literal["alone", "federated", "private", "pooled"], group: list[Participant]) -> Trained:
+        snapshots: dict[int, Model] = {}
+
+        def watch(coordinator: Coordinator) -> None:
+            if way in ("federated", "private") and coordinator.stage == "training":
+                spacing = 1 + coordinator.number // _MOST_SNAPSHOTS
+                if coordinator.number % spacing == 0:
+                    snapshots[coordinator.number - 1] = coordinator.model()
+
+        run = simulate(group, watch=watch)
+        advance()
+        return Trained(name, way, run.model, run.rounds, snapshots | {run.rounds: run.model})
+
+    label = f"Private, epsilon {private.epsilon:.3g}" if private.private else "With noise, no guarantee"
+    trained = [
+        train("Pooled", "pooled", [pooled]),
+        train("Federated", "federated", list(sites.values())),
+        train(label, "private", participants(private, list(matrices.values()), held)),
+        *(train(f"{name} alone", "alone", [site]) for name, site in sites.items() if len(site.training.x)),
+    ]
+    return Comparison(study, private, trained, pooled.training, pooled.held_out, sites)
+
+
+def _pooled(plan: Plan, matrices: Sequence[Matrix], held: Sequence[NDArray[np.bool_]]) -> Participant:
+    patients = [matrix.patients * len(matrices) + number for number, matrix in enumerate(matrices)]
+    joined = {name: np.concatenate([getattr(matrix, name) for matrix in matrices]) for name in ("x", "y", "time")}
+    matrix = replace(matrices[0], patients=np.concatenate(patients), **joined)
+    return Participant(plan, matrix, held_out=np.concatenate(held))

@@ -1,0 +1,76 @@
+"""A whole run in one process, through the code that the services use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from careveil.aggregation import LocalSums
+from careveil.errors import InputError
+from careveil.federation.coordinator import Coordinator
+from careveil.federation.participant import Participant
+from careveil.federation.plan import Plan
+from careveil.privacy.randomness import uniform
+from careveil.study import Study
+
+if TYPE_CHECKING:
+    from careveil.features import Matrix
+    from careveil.model import Model
+
+
+@dataclass(frozen=True)
+class Simulated:
+    model: "Model"
+    rounds: int
+    results: dict[str, Any]
+    bytes_sent: int
+    """By all sites together."""
+
+
+def amended(study: Study, **sections: dict[str, Any]) -> Study:
+    """The study with some settings changed, as in `amended(study, privacy={"epsilon": 1})`."""
+    fields = study.model_dump(exclude_unset=True)
+    try:
+        return Study.model_validate(fields | {name: fields.get(name, {}) | values for name, values in sections.items()})
+    except ValidationError as error:
+        raise InputError(
+            "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        ) from None
+
+
+def draw_held_out(matrices: Sequence["Matrix"], share: float) -> list[NDArray[np.bool_]]:
+    """For each site's rows, whether the patient is held out. Each is, independently, with probability `share`."""
+    return [(uniform(int(matrix.patients.max(initial=0)) + 1) < share)[matrix.patients] for matrix in matrices]
+
+
+def participants(
+    plan: Plan, matrices: Sequence["Matrix"], held_out: Sequence[NDArray[np.bool_]] | None = None
+) -> list[Participant]:
+    return [Participant(plan, matrix, held_out=held_out[n] if held_out else None) for n, matrix in enumerate(matrices)]
+
+
+def simulate(
+    sites: Sequence[Participant], current: "Model | None" = None, watch: Callable[[Coordinator], None] | None = None
+) -> Simulated:
+    """Run the sites' plan to its end. `watch` sees the coordinator after each sum."""
+    plan = sites[0].plan
+    coordinator, sums, used = (
+        Coordinator.start(plan, current),
+        LocalSums(plan.study.privacy.aggregation),
+        [0] * len(sites),
+    )
+    while not coordinator.done:
+        request = coordinator.request()
+        answers = [
+            site.contribute(request, used=used[place], sites=len(sites), place=place)
+            for place, site in enumerate(sites)
+        ]
+        used = [answer.used for answer in answers]
+        total = sums.total({f"site-{place}": answer.vector for place, answer in enumerate(answers)})
+        coordinator = coordinator.advance(total, len(sites))
+        if watch is not None:
+            watch(coordinator)
+    return Simulated(coordinator.model(), sums.rounds, coordinator.results(), sums.bytes_sent)

@@ -1,0 +1,139 @@
+"""What a learner is: stages of rounds, each a pure function at the site and a pure function at the coordinator.
+
+A learner never adds noise, clips or counts budget. It says what is summed, and gets noised totals back. Its state is
+public: it may hold only what comes from the study or from those totals.
+
+Under differential privacy any round can be lost, so a learner must give a sound model however few of a stage's rounds
+complete, and a stage that matters has at least two.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from careveil.privacy.clipping import Patients, Terms
+from careveil.privacy.randomness import Floats
+from careveil.privacy.sgd import PrivateSteps
+
+if TYPE_CHECKING:
+    from careveil.model import Model
+
+State = dict[str, NDArray[Any]]
+"""Named arrays of numbers. Names that begin with `_` stay with the coordinator, which keeps requests small."""
+
+FINISHED = "_finished"
+"""An update that returns a state with this name in it ends its stage early."""
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A site's rows. `x` and `y` are NaN where unknown."""
+
+    x: Floats
+    y: Floats
+    time: Floats
+    """Like `y`: for an event, the days to it or to the end of follow-up."""
+    patients: Patients
+    private: bool
+    _kept: dict[str, tuple[object, Any]] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's weight: under differential privacy a patient's rows share a weight of 1; otherwise each has 1."""
+        return 1 / self.patients.sizes[self.patients.of_row] if self.private else np.ones(len(self.x))
+
+    def keep(self, name: str, version: object, compute: Callable[[], T]) -> T:
+        """`compute()`, kept from round to round until `version` changes."""
+        if name not in self._kept or self._kept[name][0] != version:
+            self._kept[name] = version, compute()
+        kept: T = self._kept[name][1]
+        return kept
+
+
+@dataclass(frozen=True)
+class Part:
+    """One named piece of a round's sum."""
+
+    shape: tuple[int, ...]
+    clip: float
+    """Under differential privacy, the most that one patient adds, as a Euclidean norm."""
+    share: float = 1.0
+    """Its part of the round's budget, relative to the other parts."""
+
+
+@dataclass(frozen=True)
+class Total:
+    """A part, summed over the sites."""
+
+    value: Floats
+    noise: float
+    """The standard deviation of the noise in each entry; 0 without differential privacy."""
+
+
+def _unchanged(state: State) -> State:
+    return state
+
+
+@dataclass(frozen=True, kw_only=True)
+class SumStage:
+    """Rounds in which each site sends one clipped sum, and the sites share the noise."""
+
+    name: str
+    rounds: int
+    share: float
+    """Its part of the run's budget, relative to the other stages, spread evenly over its rounds."""
+    parts: Callable[[State], Mapping[str, Part]]
+    contribute: Callable[[State, Rows], Mapping[str, Terms]]
+    update: Callable[[State, Mapping[str, Total]], State]
+    begin: Callable[[State], State] = _unchanged
+    end: Callable[[State], State] = _unchanged
+    held_out: bool = False
+    """It reads the held-out patients. They are in no other stage, so they have a whole budget of their own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalStage:
+    """Rounds in which each site takes several steps, under differential privacy by DP-SGD with the full noise."""
+
+    name: str
+    rounds: int
+    share: float
+    steps: int
+    """The steps that a site takes in a round, under differential privacy."""
+    sampling_rate: float
+    size: Callable[[State], int]
+    train: Callable[[State, Rows, PrivateSteps | None], Floats]
+    """The change that the site makes to the parameters."""
+    update: Callable[[State, Floats], State]
+    """Gets the mean change: of the sites alike under differential privacy, else weighted by their rows."""
+    begin: Callable[[State], State] = _unchanged
+    end: Callable[[State], State] = _unchanged
+    in_turn: bool = False
+    """In each round the sites train one after another, and `update` gets each one's change."""
+    steps_taken: Callable[[Rows], int] | None = None
+    """The steps that a site takes without differential privacy, if that is not `steps`."""
+
+
+Stage = SumStage | LocalStage
+
+
+def _nothing(state: State) -> dict[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A learner, made for one study."""
+
+    stages: tuple[Stage, ...]
+    start: Callable[["Model | None"], State]
+    """The first state, from nothing or from the study's current model."""
+    model: Callable[[State], "Model"]
+    results: Callable[[State], dict[str, Any]] = _nothing
+    """What the run found besides the model, as JSON values."""

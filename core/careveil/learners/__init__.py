@@ -1,0 +1,32 @@
+"""The learners. Each is a recipe of federated sums, made from a study."""
+
+import importlib
+from dataclasses import replace
+from typing import Any
+
+from careveil.federation.stages import Recipe, State
+from careveil.study import Study
+
+_MODULES = {
+    "trees": "trees",
+    "mlp": "networks",
+    "lr-mlp": "networks",
+    "svm-mlp": "networks",
+    "kaplan-meier": "statistics",
+    "statistics": "statistics",
+}
+
+
+def recipe_for(study: Study) -> Recipe:
+    """The study's learner, followed by validation on the held-out patients. Only that learner's module is imported."""
+    from careveil.learners.statistics import cohort_statistics
+    from careveil.learners.validation import validating, validation_figures
+
+    recipe: Recipe = importlib.import_module(f"{__name__}.{_MODULES.get(study.learner.name or '', 'linear')}").recipe(
+        study
+    )
+
+    def results(state: State) -> dict[str, Any]:
+        return cohort_statistics(study, state) | recipe.results(state) | validation_figures(study, state)
+
+    return replace(recipe, stages=(*recipe.stages, validating(study, recipe.model)), results=results)

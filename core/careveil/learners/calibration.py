@@ -1,0 +1,126 @@
+"""A last fit of one slope and one intercept for each score, so that probabilities and means come out right.
+
+Clipping and early stopping leave the order of patients sound and the scale wrong, and an SVM has no scale at all
+(Platt, 1999). Two numbers need little budget, so they can be fitted almost without clipping.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
+from careveil.learners.objective import Objective
+from careveil.learners.scaling import Scaling
+from careveil.privacy.clipping import Dense, Terms
+from careveil.privacy.randomness import Floats
+
+_LEVER = 2.0
+"""Under differential privacy a score counts as at most this many deviations from the middle."""
+
+
+def calibrating(fitted: Objective, share: float) -> SumStage:
+    study, private = fitted.study, fitted.study.privacy.epsilon is not None
+    # A median or a robust fit is meant to differ from the mean, so it keeps its own loss.
+    calibration = _Calibration(Objective(study, None if fitted.learner == "svm" else fitted.learner), private)
+    has_margins = fitted.learner == "svm" and any(not target.range for target in study.targets.values())
+    return SumStage(
+        name="calibration",
+        rounds=3 if private else 12 if has_margins else 0,
+        share=share,
+        begin=calibration.begin,
+        parts=calibration.parts,
+        contribute=calibration.contribute,
+        update=calibration.update,
+    )
+
+
+def calibrated(state: State) -> Floats:
+    """The weights with the calibration folded in."""
+    weights: Floats = state["weights"]
+    if "calibration" in state:
+        slope, middle = state["calibration"].T
+        weights = np.column_stack([weights[:, :-1] * slope[:, None], middle])
+    return weights
+
+
+@dataclass(frozen=True)
+class _Calibration:
+    objective: Objective
+    private: bool
+
+    @cached_property
+    def of_score(self) -> tuple[Floats, Floats]:
+        """For each score: whether it is a number's, and how many scores share its target."""
+        spans = self.objective.spans
+        widths = [span.stop - span.start for span in spans]
+        numbers = [float(target.range is not None) for target in self.objective.study.targets.values()]
+        return np.repeat(numbers, widths), np.repeat(widths, widths).astype(np.float64)
+
+    def begin(self, state: State) -> State:
+        weights, number = state["weights"], self.of_score[0]
+        spread = np.maximum(state.get("score_spread", np.ones(len(weights))), 1e-3)
+        doubt = np.zeros((len(weights), 2, 2))
+        doubt[:, 0, 0] = (np.where(number, 0.2, 0.4) * spread) ** 2
+        doubt[:, 1, 1] = np.where(number, 0.2, 0.5) ** 2
+        return state | {
+            "calibration": np.column_stack([np.ones(len(weights)), weights[:, -1]]),
+            "score_spread": spread,
+            "_calibration_doubt": doubt,
+        }
+
+    def parts(self, state: State) -> dict[str, Part]:
+        width, columns = state["weights"].shape
+        scaling, targets = Scaling.of(self.objective.study, state), len(self.objective.spans)
+        shares = self.objective.shares(scaling)
+        stiffest = max(
+            loss.stiffness(shares[s]).max() for loss, s in zip(self.objective.losses, self.objective.spans, strict=True)
+        )
+        slope = 3 * float(state.get("gradient_size", 1.0)) / math.sqrt(columns)
+        if not self.of_score[0].all():
+            slope = max(slope, math.sqrt(targets))
+        return {
+            "gradient": Part((width, 2), slope * 1.6, 0.85),
+            "hessian": Part((width, 3), max(stiffest, 0.25) * 3 * math.sqrt(targets), 0.15),
+        }
+
+    def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
+        scaling = Scaling.of(self.objective.study, state)
+        centred = scaling.design(rows) @ state["weights"][:, :-1].T
+        slope, middle = state["calibration"].T
+        slopes, curvatures = np.zeros_like(centred), np.zeros_like(centred)
+        for head in self.objective.heads(state, rows, scaling, centred * slope + middle):
+            slopes[head.known, head.span] = head.loss.slope(*head.arguments)
+            for score in range(head.span.stop - head.span.start):
+                curvatures[head.known, head.span.start + score] = head.loss.curvature(*head.arguments, score, score)
+        lever = centred / state["score_spread"]
+        if self.private:
+            lever = np.clip(lever, -_LEVER, _LEVER)
+        slopes, curvatures = slopes * rows.weights[:, None], curvatures * rows.weights[:, None]
+        width = centred.shape[1]
+        return {
+            "gradient": Dense(np.stack([slopes * lever, slopes], axis=2).reshape(-1, 2 * width)),
+            "hessian": Dense(
+                np.stack([curvatures * lever**2, curvatures * lever, curvatures], 2).reshape(-1, 3 * width)
+            ),
+        }
+
+    def update(self, state: State, totals: Mapping[str, Total]) -> State:
+        """A Newton step, weighed against what is already known by a Kalman filter."""
+        (number, siblings), spread, doubt = self.of_score, state["score_spread"], state["_calibration_doubt"]
+        sizes, axes = np.linalg.eigh(totals["hessian"].value[:, [[0, 1], [1, 2]]])
+        # The scores of one softmax all move at once, and each pushes on the others.
+        sizes = np.maximum(sizes, 2 * totals["hessian"].noise + 1) * np.where(siblings > 1, 1.5, 1)[:, None]
+        hessian = (axes * sizes[:, None]) @ axes.mT
+        gain = doubt @ hessian @ np.linalg.inv(hessian @ doubt @ hessian + totals["gradient"].noise ** 2 * np.eye(2))
+        step = -(gain @ totals["gradient"].value[:, :, None])[:, :, 0]
+        if not self.private:
+            step *= 1 - number[:, None]
+        slope, middle = state["calibration"].T
+        slope = np.clip(slope + step[:, 0] / spread, slope * 0.6, slope * 2)
+        state = state | {"calibration": np.column_stack([slope, middle + np.clip(step[:, 1], -1, 1)])}
+        if not self.private:
+            return state | {FINISHED: np.array(True)} if np.abs(step).max() < 1e-3 else state
+        return state | {"_calibration_doubt": doubt - gain @ hessian @ doubt + (step[:, :, None] / 2) ** 2 * np.eye(2)}

@@ -1,0 +1,76 @@
+"""Linear models: logistic, ridge, lasso, elastic net, SVM, median and Huber regression, and proportional hazards."""
+
+from functools import partial
+
+import numpy as np
+
+from careveil.federation.layout import layout_of
+from careveil.federation.stages import Recipe, State, SumStage
+from careveil.learners.calibration import calibrated, calibrating
+from careveil.learners.descent import K, descent_stages
+from careveil.learners.life_table import LifeTable
+from careveil.learners.moments import describing
+from careveil.learners.newton import newton_stage
+from careveil.learners.objective import Objective
+from careveil.learners.scaling import Scaling
+from careveil.model import Affine, Model
+from careveil.study import Study
+
+
+def recipe(study: Study) -> Recipe:
+    objective, table = Objective(study, study.learner.name), LifeTable(study)
+    return Recipe(
+        stages=(
+            describing(study, K["describe"]),
+            table.stage(0.1),
+            *fitting(study, study.learner.name, 1 - K["describe"] - K["cal"]),
+            calibrating(objective, K["cal"]),
+        ),
+        start=partial(_carried_over, study),
+        model=partial(linear_model, study),
+        results=lambda state: {"curves": table.curves(state)} if table.events else {},
+    )
+
+
+def fitting(study: Study, learner: str | None, share: float) -> tuple[SumStage, ...]:
+    """The stages, after `describing`, that leave `state["weights"]`: scores x (columns + 1), the intercept last."""
+    objective = Objective(study, learner)
+    assert objective.losses
+    return (newton_stage(objective),) if study.privacy.epsilon is None else descent_stages(objective, share)
+
+
+def linear_model(study: Study, state: State) -> Model:
+    scaling, weights = Scaling.of(study, state), calibrated(state)
+    rows = []
+    for number, (target, span) in enumerate(zip(study.targets.values(), scaling.layout.spans, strict=True)):
+        block = np.repeat(weights[span], len(target.times or [None]), axis=0)
+        if target.times:
+            block[:, -1] += np.log(np.cumsum(state[f"shape{number}"]))
+        rows.append(block)
+    stacked = np.vstack(rows)
+    return scaling.model([Affine(stacked[:, :-1], stacked[:, -1])])
+
+
+def _carried_over(study: Study, current: Model | None) -> State:
+    """The current model's weights on each column, on each column's missing mark, and its bias. NaN starts afresh.
+
+    A model of another kind, or for other columns or targets, is no starting point.
+    """
+    layout = layout_of(study)
+    if current is None or current.study is None or len(current.layers) > 1:
+        return {}
+    layer, same = current.layers[0], current.preprocessing.names == layout.names
+    if not (isinstance(layer, Affine) and same and current.study.targets == study.targets):
+        return {}
+    features = len(layout.names)
+    weights = np.zeros((len(layer.bias), 2 * features + 1))
+    weights[:, [*range(features), *(features + mark for mark in current.preprocessing.marks)]] = layer.weights
+    weights[:, -1] = layer.bias
+    carried, first = np.zeros((layout.width, 2 * features + 1)), 0
+    for target, span in zip(study.targets.values(), layout.spans, strict=True):
+        carried[span] = weights[first : first + span.stop - span.start]
+        if target.times:
+            # The baseline hazard is counted anew, and holds the level.
+            carried[span, -1] = np.nan
+        first += len(target.times) if target.times else span.stop - span.start
+    return {"_current": carried}

@@ -1,0 +1,196 @@
+"""The stage that opens every run: how many patients there are, and each column's mean, spread and share missing.
+
+Under differential privacy it takes a few rounds. The first works from the study's ranges. Each later one measures
+around the estimates so far, where patients' vectors are short and less noise is needed, and a Kalman filter weighs
+what it finds against them. So a small cohort falls back towards the ranges and not towards noise.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from careveil.federation.layout import Layout, layout_of
+from careveil.federation.stages import Part, Rows, State, SumStage, Total
+from careveil.privacy.clipping import Dense, Ints, Terms
+from careveil.privacy.randomness import Floats
+from careveil.study import Study
+
+_USUAL_SPREAD = 0.36
+"""A column's standard deviation before anything is measured, as a share of half its range."""
+
+
+def describing(study: Study, share: float, *, unbiased: bool = False) -> SumStage:
+    """With `unbiased`, no patient inside the study's ranges is ever clipped, which costs more noise."""
+    moments = _Moments(layout_of(study), study.privacy.epsilon is not None, unbiased)
+    return SumStage(
+        name="statistics",
+        rounds=3 if moments.private else 1,
+        share=share,
+        begin=moments.begin,
+        parts=moments.parts,
+        contribute=moments.contribute,
+        update=moments.update,
+    )
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Over the feature columns and then the targets' columns. A variable is a feature or a target."""
+
+    layout: Layout
+    private: bool
+    unbiased: bool
+
+    @cached_property
+    def variable_of(self) -> Ints:
+        widths = [span.stop - span.start for span in self.layout.spans]
+        of_targets = np.repeat(np.arange(len(widths)), widths) + self.layout.feature_of[-1] + 1
+        return np.concatenate([self.layout.feature_of, of_targets])
+
+    @cached_property
+    def firsts(self) -> Ints:
+        return np.unique(self.variable_of, return_index=True)[1]
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        ranges = np.array([target.range or (0.0, 1.0) for target in self.layout.targets.values()])
+        low, high = ranges[self.variable_of[len(self.layout.low) :] - self.layout.feature_of[-1] - 1].T
+        return np.concatenate([self.layout.low, low]), np.concatenate([self.layout.high, high])
+
+    @cached_property
+    def reach(self) -> Floats:
+        low, high = self.bounds
+        return np.where(high > low, (high - low) / 2, 1.0)
+
+    @cached_property
+    def numeric(self) -> NDArray[np.bool_]:
+        numbers = np.array([target.range is not None for target in self.layout.targets.values()])
+        widths = [span.stop - span.start for span in self.layout.spans]
+        return np.concatenate([~self.layout.indicator, np.repeat(numbers, widths)])
+
+    def begin(self, state: State) -> State:
+        low, high = self.bounds
+        siblings = np.bincount(self.variable_of)[self.variable_of]
+        mean = np.where(siblings > 1, 1 / siblings, (low + high) / 2)
+        return state | {
+            "described": np.array(0),
+            "patients": np.array(1.0),
+            "patients_noise": np.array(0.0),
+            "mean": mean,
+            "variance": np.where(self.numeric, (_USUAL_SPREAD * self.reach) ** 2, mean * (1 - mean)),
+            "missing": np.zeros(len(self.variable_of)),
+            "mean_doubt": (0.5 * self.reach) ** 2 / siblings,
+            "_variance_doubt": np.ones(len(mean)),
+            "_missing": np.zeros(len(self.firsts)),
+            "_missing_precision": np.array(0.0),
+        }
+
+    def parts(self, state: State) -> dict[str, Part]:
+        columns, variables, numbers = len(self.variable_of), len(self.firsts), int(self.numeric.sum())
+        first, low, high = state["described"] == 0, *self.bounds
+        furthest = np.maximum(high - state["mean"], state["mean"] - low) / self._unit(state)
+        # Of one variable's category columns, one is 1 and the rest are 0.
+        nearest = np.where(self.numeric, furthest, (state["mean"] - low) / self._unit(state))
+        gains = np.maximum.reduceat(np.maximum(furthest**2 - nearest**2, 0), self.firsts)
+        mean_clip = max(math.sqrt((nearest**2).sum() + gains.sum()), 1e-9)
+        square_clip = float(np.linalg.norm(np.maximum(furthest[self.numeric] ** 2 - 1, 1)))
+        missing_clip = math.sqrt(variables)
+        if not self.unbiased:
+            # The more patients there are to each unit of noise, the fewer need to be clipped.
+            ample = float(state["patients"] / max(state["patients_noise"], 1e-9)) / math.sqrt(columns)
+            slack = 1.1 if first else 1.1 + 0.04 * ample
+            mean_clip = min(mean_clip, slack * math.sqrt(columns) * (1.5 if first else 1))
+            square_clip = min(square_clip, slack * math.sqrt(2 * numbers) + 2)
+            missing_clip = min(missing_clip, slack * math.sqrt(1 + variables / 5))
+        parts = {
+            "patients": Part((1,), 1.0, 0.06),
+            "mean": Part((columns,), mean_clip, 0.55),
+            "missing": Part((variables,), missing_clip, 0.15),
+        }
+        if numbers and not (first and self.private):
+            parts["square"] = Part((numbers,), square_clip, 0.3)
+        return parts
+
+    def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
+        values = np.hstack([rows.x, self.layout.spread(rows.y)])
+        unknown, weights = np.isnan(values), rows.weights[:, None]
+        values -= state["mean"]
+        values /= self._unit(state)
+        values[unknown] = 0
+        return {
+            "patients": Dense(weights),
+            "mean": Dense(values * weights),
+            "missing": Dense(unknown[:, self.firsts] * weights),
+            "square": Dense((values[:, self.numeric] ** 2 - ~unknown[:, self.numeric]) * weights),
+        }
+
+    def update(self, state: State, totals: Mapping[str, Total]) -> State:
+        counted = _counts(state, totals["patients"], totals["missing"])
+        missing = counted["missing"][self.variable_of]
+        known = np.maximum(counted["patients"] * (1 - missing), 1.0)
+        unit = self._unit(state)
+        shift = totals["mean"].value / known * unit
+        # A shift that was measured from far away is cut short by clipping, so it stays in doubt for the next round.
+        error = (totals["mean"].noise / known * unit) ** 2
+        if self.private and not self.unbiased:
+            error = error + (0.15 * shift) ** 2
+        gain = _gain(state["mean_doubt"], error)
+        mean = np.clip(state["mean"] + gain * shift, *self.bounds)
+        variance, doubt = np.where(self.numeric, state["variance"], mean * (1 - mean)), state["_variance_doubt"].copy()
+        if "square" in totals:
+            at = self.numeric
+            found = (1 + totals["square"].value / known[at]) - ((mean - state["mean"]) / unit)[at] ** 2
+            weight = _gain(doubt[at], (totals["square"].noise / known[at]) ** 2)
+            least = np.minimum(totals["square"].noise / known[at], 0.5)
+            ratio = np.maximum(1 + weight * (found - 1), least)
+            variance[at] = np.minimum(ratio * unit[at] ** 2, self.reach[at] ** 2)
+            doubt[at] = np.minimum(doubt[at] * (1 - weight) / np.maximum(ratio, 1e-9) ** 2, 1)
+            if not self.unbiased:
+                doubt[at] = np.minimum(doubt[at] + (0.3 * np.log(np.maximum(ratio, 1e-9))) ** 2, 1)
+        return (
+            state
+            | counted
+            | {
+                "described": state["described"] + 1,
+                "mean": mean,
+                "mean_doubt": state["mean_doubt"] * (1 - gain),
+                "variance": variance,
+                "_variance_doubt": doubt,
+                "missing": missing,
+            }
+        )
+
+    def _unit(self, state: State) -> Floats:
+        least = np.where(self.numeric, 1e-4 * self.reach, 0.35)
+        return np.maximum(np.sqrt(state["variance"]), least)
+
+
+def _counts(state: State, patients: Total, missing: Total) -> State:
+    """The number of patients and each variable's share missing, from all rounds so far, weighted by precision."""
+    count, noise = float(patients.value[0]), patients.noise
+    if noise == 0:
+        return {"patients": np.array(count), "missing": missing.value / max(count, 1)}
+    if state["described"] > 0:
+        weight = float(state["patients_noise"] ** 2 / (state["patients_noise"] ** 2 + noise**2))
+        count, noise = float(state["patients"]) * (1 - weight) + count * weight, noise * math.sqrt(weight)
+    count = max(count, noise)
+    precision = state["_missing_precision"] + missing.noise**-2
+    lacking = state["_missing"] + (missing.value - state["_missing"]) * missing.noise**-2 / precision
+    # Most columns lack nothing, so a count that noise alone could give is taken as none.
+    shares = np.where(lacking > 2.5 / np.sqrt(precision), np.minimum(lacking / count, 1), 0)
+    return {
+        "patients": np.array(count),
+        "patients_noise": np.array(noise),
+        "missing": shares,
+        "_missing": lacking,
+        "_missing_precision": precision,
+    }
+
+
+def _gain(doubt: Floats, error: Floats) -> Floats:
+    """How far to move an estimate of variance `doubt` towards a measurement of variance `error`."""
+    return np.where(error > 0, doubt / np.maximum(doubt + error, 1e-300), 1.0)

@@ -1,0 +1,200 @@
+"""Fitting without differential privacy: Newton's method on exact sums, which finds the optimum of the pooled rows.
+
+Each round sums the loss, its gradient and its Hessian at a trial point, and a point that is no better is pulled back.
+Where the Hessian would be too large to send, L-BFGS stands in for it. The lasso's penalty is handled one orthant at a
+time (Andrew and Gao, 2007).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from careveil.federation.layout import layout_of
+from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
+from careveil.learners.objective import Objective
+from careveil.learners.scaling import Scaling
+from careveil.privacy.clipping import Dense, Outer, Terms
+from careveil.privacy.randomness import Floats
+
+_MOST_HESSIAN_ENTRIES = 300_000
+_MOST_UNKNOWNS = 1500
+_MEMORY = 20
+_ROUNDING = 1e-5
+"""More than fixed point can have changed a summed loss by."""
+
+
+def newton_stage(objective: Objective) -> SumStage:
+    newton = _Newton(objective)
+    return SumStage(
+        name="training",
+        rounds=objective.study.learner.rounds or (200 if newton.exact else 600),
+        share=1,
+        begin=newton.begin,
+        parts=newton.parts,
+        contribute=newton.contribute,
+        update=newton.update,
+        end=lambda state: {name: state[name] for name in state if not name.startswith(("_newton", "trial"))},
+    )
+
+
+@dataclass(frozen=True)
+class _Newton:
+    objective: Objective
+
+    @cached_property
+    def pairs(self) -> list[list[tuple[int, int]]]:
+        spans = zip(self.objective.losses, self.objective.spans, strict=True)
+        return [loss.pairs(span.stop - span.start) for loss, span in spans]
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether Hessians are sent."""
+        columns = len(layout_of(self.objective.study).low) + 1
+        widest = max(span.stop - span.start for span in self.objective.spans)
+        return sum(map(len, self.pairs)) * columns**2 <= _MOST_HESSIAN_ENTRIES and widest * columns <= _MOST_UNKNOWNS
+
+    def begin(self, state: State) -> State:
+        state = self.objective.first_state(state)
+        none = np.zeros((0, state["weights"].size))
+        return state | {
+            "trial": state["weights"],
+            "_newton_value": np.array(np.inf),
+            "_newton_steps": none,
+            "_newton_changes": none,
+        }
+
+    def parts(self, state: State) -> dict[str, Part]:
+        width, columns = state["trial"].shape
+        shapes: dict[str, tuple[int, ...]] = {"loss": (1,), "gradient": (width, columns)}
+        for number, loss in enumerate(self.objective.losses):
+            shapes[f"evidence{number}"] = (loss.evidence_size,)
+            if self.exact:
+                shapes |= {f"hessian{number}{pair}": (columns, columns) for pair in self.pairs[number]}
+        return {name: Part(shape, clip=np.inf) for name, shape in shapes.items()}
+
+    def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
+        scaling = Scaling.of(self.objective.study, state)
+        design = scaling.design_with_ones(rows)
+        scores = design @ state["trial"].T
+        values, slopes = np.zeros(len(design)), np.zeros_like(scores)
+        terms: dict[str, Terms] = {}
+        for head in self.objective.heads(state, rows, scaling, scores):
+            values += head.padded(head.loss.value(*head.arguments))
+            slopes[head.known, head.span] = head.loss.slope(*head.arguments)
+            terms[f"evidence{head.number}"] = Dense(head.padded(head.loss.evidence(*head.arguments)))
+            for pair in self.pairs[head.number] if self.exact else ():
+                curvature = head.padded(head.loss.curvature(*head.arguments, *pair))
+                terms[f"hessian{head.number}{pair}"] = Outer(design, design, curvature)
+        return terms | {"loss": Dense(values[:, None]), "gradient": Outer(slopes, design, rows.weights)}
+
+    def update(self, state: State, totals: Mapping[str, Total]) -> State:
+        scaling = Scaling.of(self.objective.study, state)
+        l1, l2 = self.objective.penalties(scaling)
+        trial, anchor = state["trial"], self.objective.anchor(scaling)
+        penalised = np.arange(trial.shape[1]) < trial.shape[1] - 1
+        offset = (trial - anchor) * penalised
+        value = totals["loss"].value[0] + l1 * np.abs(offset).sum() + l2 * np.square(offset).sum() / 2
+        if value > state["_newton_value"] + _ROUNDING:
+            return state | {"trial": state["weights"] + (trial - state["weights"]) * _backtrack(state, value)}
+
+        gradient = totals["gradient"].value + l2 * offset
+        steepest = _steepest(gradient, offset, l1 * penalised)
+        state = state | self._remembered(state, gradient)
+        if self.exact:
+            movable = (offset != 0) | (steepest != 0) | ~penalised | (l1 == 0)
+            step = self._newton_step(totals, steepest, movable, offset if l1 else None, l2 * penalised)
+        else:
+            step = _quasi_newton_step(state, steepest, scaling.patients)
+            step *= ((step * steepest < 0) | (offset != 0) | ~penalised) if l1 else 1
+        promised = -float((step * steepest).sum())
+        if l1:
+            orthant = np.where(offset != 0, np.sign(offset), -np.sign(steepest))
+            step = np.where(penalised & ((offset + step) * orthant <= 0), -offset, step)
+        state |= {
+            "weights": trial,
+            "trial": np.where(penalised, anchor + (offset + step), trial + step),
+            "_newton_value": np.array(value),
+            "_newton_promised": np.array(promised),
+        }
+        return self._settle(state, totals, promised / scaling.patients)
+
+    def _settle(self, state: State, totals: Mapping[str, Total], promised: float) -> State:
+        """Once the weights have nearly stopped, move the losses' shapes. The fit is finished when those stop too."""
+        shapes = {
+            f"shape{number}": loss.reshaped(state[f"shape{number}"], totals[f"evidence{number}"].value)
+            for number, loss in enumerate(self.objective.losses)
+        }
+        moved = max(np.abs(shape / state[name] - 1).max(initial=0) for name, shape in shapes.items())
+        if moved > 1e-6 and promised < 1e-4 * min(
+            1.0, *(shape.max(initial=1e-9) for shape in shapes.values() if shape.size)
+        ):
+            # The loss itself has changed, so values are compared afresh from the point just accepted.
+            fresh = {"_newton_value": np.array(np.inf), "trial": state["trial" if self.exact else "weights"]}
+            return state | shapes | fresh
+        if moved <= 1e-6 and promised < (1e-10 if self.exact else 1e-13):
+            return state | {"weights": state["trial"], FINISHED: np.array(True)}
+        return state
+
+    def _remembered(self, state: State, gradient: Floats) -> State:
+        if self.exact:
+            return {}
+        found = {"_newton_gradient": gradient}
+        if np.isfinite(state["_newton_value"]):
+            step, change = (state["trial"] - state["weights"]).ravel(), (gradient - state["_newton_gradient"]).ravel()
+            if step @ change > 0:
+                found["_newton_steps"] = np.vstack([state["_newton_steps"], step])[-_MEMORY:]
+                found["_newton_changes"] = np.vstack([state["_newton_changes"], change])[-_MEMORY:]
+        return found
+
+    def _newton_step(
+        self, totals: Mapping[str, Total], steepest: Floats, movable: Floats, offset: Floats | None, ridge: Floats
+    ) -> Floats:
+        step, columns = np.zeros_like(steepest), steepest.shape[1]
+        for number, span in enumerate(self.objective.spans):
+            width = span.stop - span.start
+            blocks = np.zeros((width, columns, width, columns))
+            for first, second in self.pairs[number]:
+                blocks[first, :, second] = blocks[second, :, first] = totals[f"hessian{number}{first, second}"].value
+            hessian = blocks.reshape(width * columns, -1)
+            # The damping gives a definite step where columns repeat one another or a softmax is shifted as a whole.
+            hessian += np.diag(np.tile(ridge, width) + 1e-5 + 1e-10 * hessian.diagonal().mean())
+            slope, free = steepest[span].ravel(), movable[span].ravel().astype(bool)
+            at_zero = np.zeros_like(free) if offset is None else (offset[span] == 0).ravel()
+            at_zero[columns - 1 :: columns] = False
+            while True:
+                found = np.zeros(len(slope))
+                found[free] = -np.linalg.solve(hessian[np.ix_(free, free)], slope[free])
+                # A weight at zero may only leave it downhill.
+                uphill = at_zero & (found * slope > 0)
+                if not uphill.any():
+                    break
+                free &= ~uphill
+            step[span] = found.reshape(width, columns)
+        return step
+
+
+def _steepest(gradient: Floats, offset: Floats, l1: Floats) -> Floats:
+    """The shortest subgradient of the smooth part plus the lasso's penalty."""
+    return np.where(offset != 0, gradient + l1 * np.sign(offset), gradient - np.clip(gradient, -l1, l1))
+
+
+def _backtrack(state: State, value: float) -> float:
+    """The lowest point of the parabola through what is known along the step, as a share of the step."""
+    promised = float(state["_newton_promised"])
+    return float(np.clip(promised / (2 * (value - state["_newton_value"] + promised)), 0.1, 0.5))
+
+
+def _quasi_newton_step(state: State, steepest: Floats, rows: float) -> Floats:
+    steps, changes, direction = state["_newton_steps"], state["_newton_changes"], -steepest.ravel()
+    if not len(steps):
+        return -steepest / max(float(np.linalg.norm(steepest)), rows)
+    amounts = []
+    for step, change in zip(steps[::-1], changes[::-1], strict=True):
+        amounts.append(step @ direction / (step @ change))
+        direction = direction - amounts[-1] * change
+    direction = direction * (steps[-1] @ changes[-1]) / (changes[-1] @ changes[-1])
+    for step, change, amount in zip(steps, changes, amounts[::-1], strict=True):
+        direction = direction + (amount - change @ direction / (step @ change)) * step
+    return np.asarray(direction.reshape(steepest.shape))

@@ -1,0 +1,66 @@
+"""Runs whose result is a description of the cohort. Their model is the dummy that knows only the targets' averages."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from careveil.errors import InputError
+from careveil.federation.layout import layout_of
+from careveil.federation.stages import Recipe, State
+from careveil.learners.life_table import LifeTable
+from careveil.learners.linear import linear_model
+from careveil.learners.moments import describing
+from careveil.learners.objective import Objective
+from careveil.learners.scaling import Scaling
+from careveil.model import Model
+from careveil.study import Study
+
+
+def recipe(study: Study) -> Recipe:
+    table, curves_first = LifeTable(study, study.learner.by), study.learner.name == "kaplan-meier"
+    if curves_first and not table.events:
+        raise InputError("kaplan-meier needs a target that is a time to an event; give one `times` and `time_column`")
+    return Recipe(
+        stages=(
+            describing(study, 0.05 if curves_first else 0.75, unbiased=True),
+            table.stage(0.95 if curves_first else 0.25),
+        ),
+        start=lambda current: {},
+        model=partial(dummy_model, study),
+        results=lambda state: {"curves": table.curves(state)} if table.events else {},
+    )
+
+
+def dummy_model(study: Study, state: State) -> Model:
+    """Predicts the training patients' mean, share of each class or risk, whatever the features."""
+    scaling, objective = Scaling.of(study, state), Objective(study, None)
+    weights = np.zeros((scaling.layout.width, scaling.columns + 1))
+    for loss, span in zip(objective.losses, objective.spans, strict=True):
+        weights[span, -1] = loss.intercept(objective.shares(scaling)[span])
+    table = LifeTable(study)
+    shapes = {f"shape{number}": table.hazards(state, number)[-1] for number in table.events}
+    return linear_model(
+        study, {name: state[name] for name in state if name != "calibration"} | shapes | {"weights": weights}
+    )
+
+
+def cohort_statistics(study: Study, state: State) -> dict[str, Any]:
+    """Each column's mean, with the deviation of its noise, and its spread and share missing.
+
+    Under differential privacy each patient counts once, as the mean of their rows; otherwise each row does.
+    """
+    if "mean" not in state:
+        return {}
+    names = list(layout_of(study).names)
+    for name, target in study.targets.items():
+        names += [f"{name}={each}" for each in target.classes] if target.kind == "multiclass" else [name]
+    figures = zip(
+        state["mean"], np.sqrt(state["mean_doubt"]), np.sqrt(state["variance"]), state["missing"], strict=True
+    )
+    columns = {
+        name: dict(zip(("mean", "mean_noise", "sd", "missing"), map(float, values), strict=True))
+        for name, values in zip(names, figures, strict=True)
+    }
+    counted = "rows" if study.privacy.epsilon is None else "patients"
+    return {"statistics": {counted: round(float(state["patients"])), "columns": columns}}

@@ -1,0 +1,195 @@
+"""How a model does on the held-out patients, always beside a dummy that predicts the training average.
+
+A site works out exact figures for itself. The coordinator gets them from summed histograms, noised under differential
+privacy. An event is judged by its last time, on the rows whose outcome by then is known.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from careveil.federation.layout import layout_of
+from careveil.federation.stages import Part, Rows, State, SumStage, Total
+from careveil.learners.metrics import Figures, binary_figures, class_figures, number_figures, number_terms
+from careveil.model import Model
+from careveil.privacy.clipping import Binned, Dense, Ints, Terms
+from careveil.privacy.randomness import Floats
+from careveil.study import Study, Target
+
+_REACH = 6.0
+"""Risks are counted in equal steps of log-odds, out to this."""
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One target on some rows: its known outcomes, and rows x scores of values or probabilities."""
+
+    name: str
+    target: Target
+    known: Ints
+    outcomes: Floats
+    predictions: Floats
+
+
+def judged(study: Study, model: Model, rows: Rows) -> Iterator[Judged]:
+    linked, first = model.probabilities(rows.x), 0
+    for number, (name, target) in enumerate(study.targets.items()):
+        outcomes, span = rows.y[:, number], layout_of(study).spans[number]
+        width = span.stop - span.start
+        first += len(target.times) if target.times else width
+        if target.times:
+            days, last = rows.time[:, number], target.times[-1]
+            outcomes = np.where((outcomes == 1) & (days <= last), 1, np.where(days >= last, 0, np.nan))
+        known = np.flatnonzero(~np.isnan(outcomes))
+        yield Judged(name, target, known, outcomes[known], linked[known, first - width : first])
+
+
+def exact_figures(model: Model, rows: Rows, training: Rows | None = None) -> dict[str, Figures]:
+    """For each target: `rows`, and the figures of the `model` and the `dummy`. They must stay at the site.
+
+    The dummy predicts the average of the `training` rows, or failing that of `rows` themselves.
+    """
+    assert model.study is not None
+    found = {}
+    references = judged(model.study, model, rows if training is None else training)
+    for each, reference in zip(judged(model.study, model, rows), references, strict=True):
+        outcomes, width = (reference if len(reference.known) else each).outcomes, each.predictions.shape[1]
+        average = (outcomes[:, None] if width == 1 else np.eye(width)[outcomes.astype(int)]).sum(axis=0)
+        dummy = np.tile(average / max(len(outcomes), 1), (len(each.known), 1))
+        found[each.name] = {
+            "rows": len(each.known),
+            "model": row_figures(each.target, each.outcomes, each.predictions),
+            "dummy": row_figures(each.target, each.outcomes, dummy),
+        }
+    return found
+
+
+def row_figures(target: Target, outcomes: Floats, predictions: Floats) -> Figures:
+    width = predictions.shape[1]
+    if target.range:
+        middle, unit = (outcomes.mean(), outcomes.std() or 1.0) if len(outcomes) else (0.0, 1.0)
+        return number_figures(
+            number_terms((outcomes - middle) / unit, (predictions[:, 0] - middle) / unit).sum(0), float(unit)
+        )
+    if width == 1:
+        return binary_figures(predictions[:, 0], outcomes, 1 - outcomes)
+    truth = np.eye(width)[outcomes.astype(int)]
+    each = [binary_figures(risks, hits, 1 - hits) for risks, hits in zip(predictions.T, truth.T, strict=True)]
+    return class_figures(truth.T @ np.eye(width)[predictions.argmax(axis=1)], each)
+
+
+def validating(study: Study, model: Callable[[State], Model]) -> SumStage:
+    """The last stage. Sites get the finished model's bytes with the request, so they judge the very model they get."""
+    private = study.privacy.epsilon is not None
+    return SumStage(
+        name="validation",
+        rounds=0 if not study.learner.holdout else 2 if private else 1,
+        share=1,
+        held_out=True,
+        begin=lambda state: state | {"validated": np.frombuffer(model(state).to_bytes(), np.uint8)},
+        parts=lambda state: _parts(study, state),
+        contribute=lambda state, rows: _contribute(study, state, rows),
+        update=_update,
+        end=lambda state: {name: array for name, array in state.items() if name != "validated"},
+    )
+
+
+def validation_figures(study: Study, state: State) -> dict[str, Any]:
+    """What the coordinator can tell from the totals, if any validation round was completed."""
+    if "_validation_rounds" not in state:
+        return {}
+    found, features = {}, len(layout_of(study).low)
+    for number, (name, target) in enumerate(study.targets.items()):
+        sums, means = state[f"_validation{number}"], state["mean"][features:][layout_of(study).spans[number]]
+        if target.range:
+            unit = _unit(study, state, number)[1]
+            count, figures = sums[0], number_figures(sums[:7], unit)
+            dummy = number_figures(np.array([sums[0], sums[7], sums[4], sums[3], sums[4], 0, 0]), unit)
+        elif len(means) == 1:
+            negatives, positives = sums[0]
+            count, figures = sums.sum(), binary_figures(_risks(sums.shape[2]), positives, negatives)
+            risk = positives.sum(keepdims=True) / max(count, 1) if target.times else means
+            dummy = binary_figures(np.clip(risk, 0, 1), positives.sum(keepdims=True), negatives.sum(keepdims=True))
+        else:
+            confusion = state[f"_validation{number}confusion"]
+            count, true = confusion.sum(), confusion.sum(axis=1)
+            figures = class_figures(confusion, [binary_figures(_risks(len(hits)), hits, rest) for rest, hits in sums])
+            each = [binary_figures(means[[k]], true[[k]], count - true[[k]]) for k in range(len(means))]
+            dummy = class_figures(np.outer(true, np.arange(len(means)) == means.argmax()), each)
+        counted = "rows" if study.privacy.epsilon is None else "patients"
+        found[name] = {counted: max(round(float(count)), 0), "model": figures, "dummy": dummy}
+    return {"validation": found}
+
+
+def _bins(study: Study, state: State) -> int:
+    """As many as the held-out patients can fill above the noise. An even number puts a risk of 0.5 on an edge."""
+    if study.privacy.epsilon is None:
+        return 400
+    held_out = float(state["patients"]) * study.learner.holdout / (1 - study.learner.holdout)
+    return 2 * int(np.clip(math.sqrt(held_out * study.privacy.epsilon / len(study.targets)) / 3, 6, 100))
+
+
+def _risks(bins: int) -> Floats:
+    return np.asarray(expit((np.arange(bins) + 0.5) / bins * 2 * _reach(bins) - _reach(bins)))
+
+
+def _reach(bins: int) -> float:
+    return min(_REACH, 1.5 + bins / 8)
+
+
+def _unit(study: Study, state: State, number: int) -> tuple[float, float]:
+    """The mean and deviation of a target that is a number."""
+    layout = layout_of(study)
+    column = len(layout.low) + layout.spans[number].start
+    return float(state["mean"][column]), math.sqrt(state["variance"][column]) or 1.0
+
+
+def _parts(study: Study, state: State) -> dict[str, Part]:
+    parts = {}
+    for number, (target, span) in enumerate(zip(study.targets.values(), layout_of(study).spans, strict=True)):
+        width = span.stop - span.start
+        if target.range:
+            # The terms are about 1 each. Clipping scales a patient's count with them, so it only reweights.
+            parts[f"{number}"] = Part((8,), 4 + _bins(study, state) / 4)
+        else:
+            parts[f"{number}"] = Part((width, 2, _bins(study, state)), math.sqrt(width))
+        if width > 1:
+            parts[f"{number}confusion"] = Part((width, width), 1.0)
+    return parts
+
+
+def _contribute(study: Study, state: State, rows: Rows) -> dict[str, Terms]:
+    terms: dict[str, Terms] = {}
+    bins, count = _bins(study, state), len(rows.x)
+    for number, each in enumerate(judged(study, Model.from_bytes(state["validated"].tobytes()), rows)):
+        width = each.predictions.shape[1]
+        weights, outcomes, predictions = np.zeros((count, 1)), np.zeros(count), np.zeros((count, width))
+        weights[each.known, 0], outcomes[each.known] = rows.weights[each.known], each.outcomes
+        predictions[each.known] = each.predictions
+        if each.target.range:
+            mean, unit = _unit(study, state, number)
+            values = (outcomes - mean) / unit
+            sums = np.column_stack([number_terms(values, (predictions[:, 0] - mean) / unit), np.abs(values)])
+            terms[f"{number}"] = Dense(sums * weights)
+            continue
+        truth = outcomes[:, None] == (np.arange(width) if width > 1 else 1)
+        place = np.ceil((logit(np.nan_to_num(predictions)) / _reach(bins) + 1) * bins / 2) - 1
+        cells = (np.arange(width) * 2 + truth) * bins + np.clip(place, 0, bins - 1).astype(np.int64)
+        terms[f"{number}"] = Binned(cells, np.repeat(weights, width, axis=1), width * 2 * bins)
+        if width > 1:
+            cell = outcomes.astype(np.int64) * width + predictions.argmax(axis=1)
+            terms[f"{number}confusion"] = Binned(cell[:, None], weights, width**2)
+    return terms
+
+
+def _update(state: State, totals: Mapping[str, Total]) -> State:
+    rounds = int(state.get("_validation_rounds", 0)) + 1
+    means = {
+        f"_validation{name}": (state.get(f"_validation{name}", 0) * (rounds - 1) + total.value) / rounds
+        for name, total in totals.items()
+    }
+    return state | means | {"_validation_rounds": np.array(rounds)}

@@ -1,0 +1,1 @@
+"""Differential privacy for whole patients: clipping, noise and accounting, each written once."""
