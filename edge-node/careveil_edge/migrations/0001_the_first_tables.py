@@ -17,6 +17,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_approvals")),
     )
     op.create_table(
+        "assessments",
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False, comment="Of the patient's data that it was made from"),
+        sa.Column("basis", sa.String(length=64), nullable=False, comment="Names the day, the models and the rules"),
+        sa.Column("concern", sa.String(length=16), nullable=False),
+        sa.Column("overdue", sa.Boolean(), nullable=False),
+        sa.Column("priority", sa.Double(), nullable=False),
+        sa.Column("standing", sa.Text(), nullable=False, comment="A Standing as JSON"),
+        sa.Column("forecasts", sa.Text(), nullable=False, comment="A list of Forecasts as JSON"),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_assessments")),
+        info={"patient_data": True},
+    )
+    with op.batch_alter_table("assessments", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_assessments_concern_overdue"), ["concern", "overdue"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_assessments_priority_patient_concern_overdue"),
+            ["priority", "patient", "concern", "overdue"],
+            unique=False,
+        )
+
+    op.create_table(
         "audit_entries",
         sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("entry", sa.Text(), nullable=False),
@@ -140,14 +161,18 @@ def upgrade() -> None:
             "merged_into", sa.String(length=64), nullable=True, comment="Always a pseudonym that is not itself merged"
         ),
         sa.Column("training", sa.Boolean(), nullable=False),
-        sa.Column("consent_version", sa.String(length=64), nullable=False),
+        sa.Column("consent_version", sa.Text(), nullable=False),
         sa.Column(
-            "withdrawn_at", sa.Double(), nullable=True, comment="The last erasure or merge, in seconds since the epoch"
+            "withdrawn_at",
+            sa.Double(),
+            nullable=True,
+            comment="The last opt-out, erasure or merge, in seconds since the epoch",
         ),
         sa.PrimaryKeyConstraint("patient", name=op.f("pk_patients")),
     )
     with op.batch_alter_table("patients", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_patients_merged_into"), ["merged_into"], unique=False)
+        batch_op.create_index(batch_op.f("ix_patients_withdrawn_at"), ["withdrawn_at"], unique=False)
 
     op.create_table(
         "peers",
@@ -167,7 +192,7 @@ def upgrade() -> None:
             "patient", sa.String(length=64), nullable=False, comment="Empty for the retraction of an unknown record"
         ),
         sa.Column("source", sa.String(length=64), nullable=False),
-        sa.Column("version", sa.String(length=64), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
         sa.Column("facts", sa.Text(), nullable=False, comment="As records/lines.py writes them; empty if retracted"),
         sa.PrimaryKeyConstraint("patient", "source", name=op.f("pk_records")),
         sa.UniqueConstraint("source", name=op.f("uq_records_source")),
