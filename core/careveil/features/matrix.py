@@ -111,7 +111,7 @@ def _patients(reader: Reader, identity: str | None) -> tuple[NDArray[np.int64], 
     ids = tables.texts(reader.column(identity))
     identified = ids.is_not_null().to_numpy()
     if not identified.all():
-        reader.fault(f'column "{identity}", data row {identified.argmin() + 1}: no patient id; every row needs one')
+        reader.fault(tables.no_id(identity, ~identified))
     _, first, codes = np.unique(ids.rank("dense").fill_null(0).to_numpy(), return_index=True, return_inverse=True)
     return first.argsort().argsort()[codes], identified
 

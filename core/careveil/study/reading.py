@@ -73,14 +73,23 @@ def parse_study(text: str, name: str = "the study") -> Study:
 def dump_study(study: Study) -> str:
     """YAML that `parse_study` reads as the same study."""
     data = {"version": study.version, **study.model_dump(mode="json", exclude_defaults=True)}
-    return yaml.dump(data, Dumper=Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
 
 
-class Dumper(yaml.SafeDumper):
-    """Quotes text that `parse_study` would take for a number."""
+def flow(value: object) -> str:
+    """A value as YAML on one line."""
+    text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**9)
+    return text.strip()[1:-1]
 
 
-Dumper.add_implicit_resolver("tag:yaml.org,2002:float", document.DECIMAL, list("+-.0123456789"))
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that `parse_study` would take for a number, and keeps text with line breaks on one line."""
+
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"')
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", document.DECIMAL, list("+-.0123456789"))
 
 
 def json_schema() -> dict[str, Any]:

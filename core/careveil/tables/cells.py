@@ -77,6 +77,10 @@ def not_numbers(column: str, rows: NDArray[np.bool_]) -> str:
     )
 
 
+def no_id(column: str, rows: NDArray[np.bool_]) -> str:
+    return f'column "{column}", data row {rows.argmax() + 1}: no patient id; every row needs one'
+
+
 def days(column: pl.Series) -> NDArray[np.float64]:
     """Dates as days since 1970, NaN where unknown. The whole column has one spelling, and none is guessed."""
     if column.dtype.is_temporal():

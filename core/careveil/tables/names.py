@@ -25,7 +25,9 @@ class ColumnFinder:
             self._folded[fold_name(name.partition(REPEATED)[0])].append(name)
 
     def find(self, name: str) -> str | None:
-        found = self._folded.get(fold_name(name)) or self._folded.get(positional(int(name)) if name.isdecimal() else "")
+        found = self._folded.get(fold_name(name.partition(REPEATED)[0])) or self._folded.get(
+            positional(int(name)) if name.isdecimal() else ""
+        )
         if not found:
             return None
         if len(found) == 1:

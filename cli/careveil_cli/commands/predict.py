@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from careveil_cli.terminal import FILE, progress, say
+
+if TYPE_CHECKING:
+    from careveil.model import Model
+    from careveil.model.arrays import Floats
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=FILE)
+@click.argument("table", type=FILE)
+@click.option("--encrypted", is_flag=True, help="Encrypt the rows, score them encrypted, and decrypt: all of it here.")
+def command(model_file: Path, table: Path, encrypted: bool) -> None:
+    """Predict for each row of TABLE, as CSV in the same order.
+
+    The `prediction` column is the value, the probability of the positive class, or the class where there are several.
+    """
+    from careveil import tables
+    from careveil.features.predictions import model_inputs, prediction_table
+    from careveil.model import Model
+
+    model = Model.load(model_file)
+    frame = tables.read_table(table)
+    with tables.about(table):
+        x, notes = model_inputs(frame, model.preprocessing, model.study)
+        scores = _encrypted_scores(model, x) if encrypted and len(x) else model.scores(x)
+    for note in notes:
+        say(note)
+    click.echo(tables.to_csv(prediction_table(frame, model.outputs, scores, model.study)).encode(), nl=False)
+
+
+def _encrypted_scores(model: "Model", x: "Floats") -> "Floats":
+    import numpy as np
+
+    from careveil import he
+
+    circuit = he.compile(model, batch=len(x))
+    client = he.Client(circuit.spec)
+    server = he.Server(circuit, client.evaluation_keys())
+    # A few blocks at a time, since ciphertexts are far larger than their rows.
+    step = 4 * circuit.spec.batch
+    with progress() as shown:
+        starts = shown.track(range(0, len(x), step), description="Scoring encrypted rows")
+        return np.vstack([client.decrypt(server.evaluate(client.encrypt(x[at : at + step]))) for at in starts])

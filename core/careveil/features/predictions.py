@@ -1,0 +1,74 @@
+"""From a table to a model's inputs, and from its scores back to a table, wherever the scores were computed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from careveil import tables
+from careveil.errors import InputError
+from careveil.features.matrix import columns, encode
+from careveil.features.values import Floats, Reader
+from careveil.model import Output, Preprocessing
+from careveil.model.outputs import split
+from careveil.study import Study, Variable
+
+_MAX_NAMED = 8
+
+
+def model_inputs(frame: pl.DataFrame, preprocessing: Preprocessing, study: Study | None) -> tuple[Floats, list[str]]:
+    """A row of inputs for each row of the table, and notes on the values that the model will clip or impute.
+
+    Columns are found by the study's names, or else by the model's. A model with neither takes them all, in order.
+    """
+    if study:
+        matrix = encode(study, frame, training=False)
+        x, clipped, notes = matrix.x, matrix.clipped, list(matrix.notes)
+        names = [column.feature for column in columns(study)]
+    else:
+        names = list(preprocessing.names or frame.columns)
+        if len(names) != preprocessing.columns:
+            raise InputError(
+                f"the model names no columns, so the table must hold its {preprocessing.columns} inputs, in order, "
+                f"and nothing else; it has {len(names)} columns"
+            )
+        reader = Reader(frame, names, strict=True)
+        x = np.column_stack([reader.read(name, Variable()) for name in names])
+        clipped, notes = (x < preprocessing.low) | (x > preprocessing.high), reader.notes
+    notes += _tally(names, clipped, "had values outside the model's range, which were clipped")
+    notes += _tally(names, np.isnan(x), "had missing values, which were imputed")
+    return x, notes
+
+
+def prediction_table(
+    frame: pl.DataFrame, outputs: Sequence[Output], scores: Floats, study: Study | None
+) -> pl.DataFrame:
+    """The table's id column if it has one, and `prediction`: the first target's value, probability or class.
+
+    With several targets, each also has `prediction_NAME`. A class among several comes with each one's probability.
+    """
+    made: dict[str, pl.Series] = {}
+    for output, own in split(outputs, scores):
+        linked = output.linked(own)
+        suffix = "" if len(outputs) == 1 else f"_{output.name.removeprefix('prediction_')}"
+        if output.width == 1:
+            prediction = pl.Series(linked[:, 0])
+        else:
+            prediction = pl.Series([str(name) for name in output.classes]).gather(own.argmax(axis=1))
+        made.setdefault("prediction", prediction)
+        made[f"prediction{suffix}"] = prediction
+        if output.width > 1 and output.link != "margin":
+            made |= {f"probability{suffix}_{c}": pl.Series(p) for c, p in zip(output.classes, linked.T, strict=True)}
+    identity = study and study.cohort.id
+    if identity and identity not in made and (found := tables.find_column(frame, identity)):
+        made = {identity: tables.texts(frame[found]), **made}
+    return pl.DataFrame(made)
+
+
+def _tally(names: Sequence[str], cells: np.typing.NDArray[np.bool_], happened: str) -> list[str]:
+    counts = {name: count for name, count in zip(names, cells.sum(axis=0), strict=True) if count}
+    if not counts:
+        return []
+    listed = [f"{name} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])[:_MAX_NAMED]]
+    listed += [f"and {len(counts) - _MAX_NAMED:,} more"] * (len(counts) > _MAX_NAMED)
+    return [f"{cells.any(axis=1).sum():,} of {len(cells):,} rows {happened}: {', '.join(listed)}"]
