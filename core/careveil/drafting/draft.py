@@ -209,10 +209,8 @@ def _times(column: pl.Series, patients: Ints) -> list[int]:
 
 
 def _holds_dates(column: pl.Series) -> bool:
-    return column.dtype.is_temporal() or bool(
-        column.cast(pl.String).drop_nulls().str.contains(r"\d[-/.]\d\d?[-/.]\d|\d[ -]?\p{L}{3,9}[ -]?\d{4}").mean()
-        > 0.5  # type: ignore[operator]
-    )
+    dated = column.cast(pl.String).str.contains(r"\d[-/.]\d\d?[-/.]\d|\d[ -]?\p{L}{3,9}[ -]?\d{4}")
+    return 2 * dated.sum() > dated.count()
 
 
 def _settles(feature: pl.Series, target: pl.Series) -> bool:

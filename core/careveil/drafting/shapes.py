@@ -37,7 +37,7 @@ def common_categories(column: pl.Series, patients: Ints) -> tuple[list[Category]
         .filter(pl.col("patient") >= MIN_PATIENTS)
         .sort("value")
     )
-    return [plain(value) for value in held["value"]], held["len"].sum() / max(cells.height, 1)
+    return [plain(value) for value in held["value"]], int(held["len"].sum()) / max(cells.height, 1)
 
 
 def public_range(values: Floats, patients: Ints) -> tuple[float, float] | None:

@@ -20,7 +20,7 @@ NEVER = 2**30
 
 
 def moments(patients: Ints, days: Ints | int) -> Ints:
-    return (patients << 32) + np.clip(days, -NEVER, NEVER)
+    return np.asarray((patients << 32) + np.minimum(np.maximum(days, -NEVER), NEVER))
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class History:
 
     def _weighted_mean(self, half_life: int) -> Floats:
         # In logarithms, since the weights of a long history span more than a float can.
-        weight = self.day / half_life
+        weight = self.day.astype(np.float64) / half_life
         total = self._reduce(np.logaddexp2, weight, -np.inf)
-        mean = np.where(np.isneginf(total), np.nan, 0.0)
+        mean: Floats = np.where(np.isneginf(total), np.nan, 0.0)
         with np.errstate(divide="ignore", invalid="ignore"):
             for sign in (1, -1):
                 part = np.maximum(sign * self.value, 0)

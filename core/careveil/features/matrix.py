@@ -119,11 +119,10 @@ def _patients(reader: Reader, identity: str | None) -> tuple[NDArray[np.int64], 
 def _outcome(reader: Reader, name: str, target: Target) -> Floats:
     if target.range:
         return np.clip(reader.read(target.column or name, target), *target.range)
-    if target.above is None and target.below is None:
-        return reader.read(target.column or name, target, target.classes)
-    values = reader.read(target.column or name, target)
-    beyond = values > target.above if target.above is not None else values < target.below
-    return np.where(np.isnan(values), np.nan, beyond)
+    for limit, side in ((target.above, 1), (target.below, -1)):
+        if limit is not None:
+            return np.heaviside(side * (reader.read(target.column or name, target) - limit), 0)
+    return reader.read(target.column or name, target, target.classes)
 
 
 def _time_column(name: str, target: Target) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from careveil.features.history import NEVER, Ints
+from careveil.features.history import NEVER, Ints, moments
 from careveil.study.schema import BIRTH_YEAR
 
 TIMELESS = frozenset({BIRTH_YEAR, "sex", "region"})
@@ -63,14 +63,14 @@ class Timeline:
         value, category = self._frame["value"].gather(rows), self._frame["category"].gather(rows)
         patient = self._patient[rows].astype(np.int64)
         # Values break ties, so that the order in which facts were stored never matters.
-        ties = category.rank("dense").fill_null(0).to_numpy(), value.to_numpy()
-        order = _sorted(patient, first, known, *ties)
+        keys = pl.DataFrame({"moment": moments(patient, first), "known": known, "value": value, "category": category})
+        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
         if concept in TIMELESS:
             known = np.full_like(known, -NEVER)
             first = last = known
         end = self._dates["end"].span(rows)[1]
-        arrays = (array[order] for array in (patient, first, np.minimum(last, known), known, end))
-        return Facts(*arrays, value.gather(order), category.gather(order))  # type: ignore[call-arg]
+        last = np.minimum(last, known)
+        return Facts(patient[order], first[order], last[order], known[order], end[order], value[order], category[order])
 
 
 class _Dates:
@@ -94,7 +94,3 @@ class _Dates:
 
 def _codes(text: pl.Series, distinct: pl.Series) -> NDArray[np.int32]:
     return text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
-
-
-def _sorted(*keys: NDArray[np.generic]) -> NDArray[np.intp]:
-    return np.lexsort(keys[::-1])

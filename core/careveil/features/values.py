@@ -50,7 +50,8 @@ def _spellings(categories: Sequence[Category]) -> dict[str, int]:
 def _lookup(column: pl.Series, spellings: dict[str, int]) -> NDArray[np.int64]:
     codes = column.rank("dense").fill_null(0).to_numpy()
     distinct = column.drop_nulls().unique().sort()
-    return np.array([_MISSING, *(spellings.get(fold(value), _OTHER) for value in distinct)], dtype=np.int64)[codes]
+    found = np.array([_MISSING, *(spellings.get(fold(value), _OTHER) for value in distinct)], dtype=np.int64)
+    return np.asarray(found[codes])
 
 
 class Reader:
