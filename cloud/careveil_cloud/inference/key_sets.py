@@ -1,0 +1,77 @@
+"""Each site's evaluation keys. Every look-up names the site, so no site can use or detect another's."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
+
+from careveil.errors import ConflictError, NotFoundError
+from careveil.service.database import upsert
+from careveil.wire.serving_pb2 import KeyUpload
+from careveil_cloud.inference.tables import circuits, key_sets
+from careveil_cloud.registry.tables import models
+
+_ABSENT = "the cloud holds no such evaluation keys for this site; upload them"
+_FIND = (
+    select(key_sets.c["model", "version", "batch"], models.c.current)
+    .outerjoin_from(key_sets, models, models.c.name == key_sets.c.model)
+    .where(key_sets.c.site == bindparam("site"), key_sets.c.id == bindparam("id"))
+)
+
+
+@dataclass(frozen=True)
+class KeySet:
+    site: str
+    id: str
+    model: str | None = None
+    """With `version` and `batch`, the cloud's circuit that they are for. None for the site's own."""
+    version: int | None = None
+    batch: int | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.site}/{self.id}"
+
+
+def id_of(upload: bytes) -> str:
+    return hashlib.sha256(upload).hexdigest()
+
+
+def add(connection: Connection, keys: KeySet, upload: bytes, room: int) -> None:
+    """Store them, and delete the site's oldest others that then exceed `room` bytes."""
+    new = upsert(connection, key_sets).values(**vars(keys), uploaded=time.time(), size=len(upload), upload=upload)
+    connection.execute(new.on_conflict_do_nothing())
+    others = select(key_sets.c["id", "size"]).where(key_sets.c.site == keys.site, key_sets.c.id != keys.id)
+    room -= len(upload)
+    for other in connection.execute(others.order_by(key_sets.c.uploaded.desc())).all():
+        if (room := room - other.size) < 0:
+            connection.execute(delete(key_sets).where(_is(KeySet(keys.site, other.id))))
+
+
+def find(connection: Connection, site: str, keys_id: str, *, current_only: bool = True) -> KeySet:
+    row = connection.execute(_FIND, {"site": site, "id": keys_id}).one_or_none()
+    if row is None:
+        raise NotFoundError(_ABSENT)
+    if current_only and row.version != row.current:
+        raise ConflictError(f"version {row.version} of {row.model} is no longer in use; ask again for the current one")
+    return KeySet(site, keys_id, row.model, row.version, row.batch)
+
+
+def upload(connection: Connection, keys: KeySet) -> KeyUpload:
+    content: bytes | None = connection.scalar(select(key_sets.c.upload).where(_is(keys)))
+    if content is None:
+        raise NotFoundError(_ABSENT)
+    return KeyUpload.FromString(content)
+
+
+def circuit(connection: Connection, keys: KeySet) -> bytes:
+    query = select(circuits.c.circuit).filter_by(model=keys.model, version=keys.version, batch=keys.batch)
+    content: bytes | None = connection.scalar(query)
+    if content is None:
+        raise NotFoundError("the cloud has offered no circuit for this version and batch; ask for one first")
+    return content
+
+
+def _is(keys: KeySet) -> ColumnElement[bool]:
+    return (key_sets.c.site == keys.site) & (key_sets.c.id == keys.id)

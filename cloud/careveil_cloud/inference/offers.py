@@ -1,0 +1,66 @@
+"""The circuits of the registry's models, each compiled when a site first asks for its batch."""
+
+import hmac
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from careveil import trust
+from careveil.errors import InputError
+from careveil.service.database import upsert
+from careveil.wire.serving_pb2 import CircuitOffer, Listing
+from careveil_cloud.hosting import quotas
+from careveil_cloud.inference import evaluation, orders
+from careveil_cloud.inference.tables import circuits
+from careveil_cloud.registry import models
+from careveil_cloud.service import Cloud
+
+BATCHES = tuple(2**power for power in range(15))
+
+
+def offer(cloud: Cloud, site: str, name: str, batch: int) -> CircuitOffer:
+    """The signed spec of the model's current version. A spec holds no weights."""
+    check_batch(batch)
+    with cloud.database.read() as connection:
+        found = models.find(connection, name, site=site)
+        spec = _spec(connection, found, batch)
+        remaining = quotas.remaining(connection, name, site)
+    if spec is None:
+        spec = _compile(cloud, found, batch)
+    blind = found.serving == "hosted" and found.provenance["protection"]["blind"]
+    listing = Listing(model=name, version=found.version, batch=batch, spec=spec, blind=blind)
+    signed = trust.sign(cloud.signing_key, "circuit", listing.SerializeToString())
+    return CircuitOffer(listing=signed.content, signature=signed.signature, remaining=remaining)
+
+
+def check_batch(batch: int) -> None:
+    if batch not in BATCHES:
+        raise InputError(f"a circuit's batch is a power of two from 1 to {BATCHES[-1]}")
+
+
+def protection(cloud: Cloud, model: bytes, options: dict[str, Any]) -> orders.Protection:
+    """Every circuit of one model has the same decoys, since the cut points common to two draws are the real ones."""
+    return orders.Protection(**options, seed=hmac.digest(cloud.secret("decoys"), model, "sha256"))
+
+
+def keep(connection: Connection, name: str, version: int, batch: int, compiled: orders.Compiled) -> None:
+    row = {"model": name, "version": version, "batch": batch, "spec": compiled.spec, "circuit": compiled.circuit}
+    connection.execute(upsert(connection, circuits).on_conflict_do_nothing(), row)
+
+
+def _spec(connection: Connection, found: models.Version, batch: int) -> bytes | None:
+    return connection.scalar(select(circuits.c.spec).filter_by(model=found.name, version=found.version, batch=batch))
+
+
+def _compile(cloud: Cloud, found: models.Version, batch: int) -> bytes | None:
+    with cloud.database.read() as connection:
+        if found.serving == "hosted":
+            model = models.withheld(connection, found)
+            order = orders.Compile(model, batch, protection(cloud, model, found.provenance["protection"]))
+        else:
+            order = orders.Compile(models.download(connection, found).content, batch, None)
+    compiled = evaluation.compile_circuit(cloud, order)
+    with cloud.database.write() as connection:
+        keep(connection, found.name, found.version, batch, compiled)
+        # If another request compiled it meanwhile, that circuit is the one that stays.
+        return _spec(connection, found, batch)

@@ -1,0 +1,95 @@
+import hashlib
+
+from apiflask import APIBlueprint
+from flask import Response, request
+
+from careveil import trust
+from careveil.errors import ConflictError, TooLargeError
+from careveil.service.access import guard
+from careveil.wire.serving_pb2 import KeyUpload
+from careveil_cloud.hosting import quotas
+from careveil_cloud.inference import evaluation, key_sets, offers
+from careveil_cloud.inference.key_sets import KeySet
+from careveil_cloud.jobs import broker, store
+from careveil_cloud.jobs.routes import Status
+from careveil_cloud.registry import models
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites.guard import answer, check_site, current_site, from_site
+
+blueprint = APIBlueprint("inference", __name__, url_prefix="/api/v1")
+
+MOST_PATIENTS_AT_ONCE = 8
+
+
+def _check_site_with_keys() -> None:
+    request.max_content_length = Cloud.current().settings.inference.max_key_bytes
+    check_site()
+
+
+@blueprint.get("/circuits/<name>/<int:batch>")
+@from_site
+def offer(name: str, batch: int) -> Response:
+    """A `CircuitOffer`: the signed spec of the model's circuit for that batch, and what is left of the site's quota."""
+    return answer(offers.offer(Cloud.current(), current_site(), name, batch))
+
+
+@blueprint.post("/keys")
+@guard(_check_site_with_keys)
+def upload_keys() -> dict[str, str]:
+    """Keep a `KeyUpload` for this site's later requests."""
+    cloud, site, body = Cloud.current(), current_site(), request.get_data()
+    upload = trust.parse(KeyUpload, body)
+    keys = KeySet(site, key_sets.id_of(body))
+    if not upload.own_circuit:
+        offers.check_batch(upload.batch)
+        with cloud.database.read() as connection:
+            if models.find(connection, upload.model, site=site).version != upload.version:
+                raise ConflictError("these keys are not for the version in use; ask again for the current one")
+        keys = KeySet(site, keys.id, upload.model, upload.version, upload.batch)
+    evaluation.check_keys(cloud, keys, upload)
+    with cloud.database.write() as connection:
+        key_sets.add(connection, keys, body, cloud.settings.inference.key_bytes_per_site)
+    return {"id": keys.id}
+
+
+@blueprint.post("/keys/<keys_id>/evaluations")
+@from_site
+def evaluate(keys_id: str) -> Response:
+    """The encrypted reply to an encrypted request for a few patients."""
+    cloud = Cloud.current()
+    with cloud.database.read() as connection:
+        keys = key_sets.find(connection, current_site(), keys_id)
+        is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 1)
+    evaluated = evaluation.evaluate(cloud, keys, request.get_data(), MOST_PATIENTS_AT_ONCE)
+    if evaluated.reply is None:
+        raise TooLargeError(f"a request that can hold more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
+    if keys.model and is_metered:
+        # Charged after the work, so that a bad request is free, and on disk before the reply leaves.
+        with cloud.database.write() as connection:
+            quotas.charge(connection, keys.model, keys.site, evaluated.capacity)
+    return Response(evaluated.reply, content_type=trust.PROTOBUF)
+
+
+@blueprint.post("/keys/<keys_id>/jobs")
+@from_site
+@blueprint.output(Status, status_code=202)
+def submit(keys_id: str) -> Status:
+    """Queue an encrypted request of any size. The same request sent again is the same job, and is charged once."""
+    cloud, body = Cloud.current(), request.get_data()
+    with cloud.database.read() as connection:
+        keys = key_sets.find(connection, current_site(), keys_id)
+        is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
+    capacity = evaluation.evaluate(cloud, keys, body, most_patients=0).capacity
+    job_id = hashlib.sha256(keys.name.encode() + body).hexdigest()
+    arguments = {"version": 1, "keys": keys.id, "model": keys.model, "charged": capacity if is_metered else 0}
+    with cloud.database.write() as connection:
+        settings = cloud.settings.jobs
+        is_new = store.add(
+            connection, settings, job_id, site=keys.site, kind="inference", arguments=arguments, payload=body
+        )
+        if is_new and keys.model and is_metered:
+            quotas.charge(connection, keys.model, keys.site, capacity)
+        job = store.find(connection, keys.site, job_id)
+    if is_new:
+        broker.wake(cloud)
+    return Status.of(job)

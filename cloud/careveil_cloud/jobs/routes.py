@@ -1,0 +1,71 @@
+import time
+from typing import Self
+
+from apiflask import APIBlueprint
+from flask import Response
+from flask.typing import ResponseReturnValue
+from pydantic import BaseModel, Field
+
+from careveil import trust
+from careveil.errors import ConflictError
+from careveil_cloud.changes import revision
+from careveil_cloud.jobs import store
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites.guard import current_site, from_site
+
+blueprint = APIBlueprint("jobs", __name__, url_prefix="/api/v1/jobs")
+
+
+class Status(BaseModel):
+    id: str
+    state: store.State
+    attempts: int
+    error: str | None
+
+    @classmethod
+    def of(cls, job: store.Job) -> Self:
+        return cls(id=job.id, state=job.state, attempts=job.attempts, error=job.error)
+
+
+class Poll(BaseModel):
+    wait: float = Field(default=0, ge=0, le=30)
+    """Seconds to wait for the job to end."""
+
+
+@blueprint.get("/<job_id>")
+@from_site
+@blueprint.input(Poll, location="query", arg_name="poll")
+@blueprint.output(Status)
+def status(job_id: str, poll: Poll) -> Status:
+    """How one of this site's jobs stands."""
+    cloud, site = Cloud.current(), current_site()
+    deadline = time.monotonic() + poll.wait
+    while True:
+        with cloud.database.read() as connection:
+            seen = revision(connection, store.topic(site))
+            job = store.find(connection, site, job_id)
+        if job.has_ended or (left := deadline - time.monotonic()) <= 0:
+            return Status.of(job)
+        cloud.changes.wait(store.topic(site), seen, left)
+
+
+@blueprint.get("/<job_id>/result")
+@from_site
+def result(job_id: str) -> ResponseReturnValue:
+    """The result, or the error with which the job failed."""
+    with Cloud.current().database.read() as connection:
+        job = store.find(connection, current_site(), job_id)
+        if job.error_status:
+            return {"message": job.error}, job.error_status
+        if not job.has_ended:
+            raise ConflictError("the job has not ended yet")
+        return Response(store.payload(connection, job), content_type=trust.PROTOBUF)
+
+
+@blueprint.delete("/<job_id>")
+@from_site
+def remove(job_id: str) -> tuple[str, int]:
+    """Delete the job and its result, or cancel it."""
+    with Cloud.current().database.write() as connection:
+        store.remove(connection, store.find(connection, current_site(), job_id))
+    return "", 204

@@ -1,0 +1,165 @@
+"""A job's life in the database: queued, running under a lease, then done or failed, and at last deleted."""
+
+import importlib
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, cast
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+
+from careveil.errors import NotFoundError, QuotaError
+from careveil.service.database import upsert
+from careveil_cloud.jobs.settings import JobSettings
+from careveil_cloud.jobs.tables import job_payloads, jobs
+from careveil_cloud.service import Cloud
+
+State = Literal["queued", "running", "done", "failed"]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    site: str | None
+    """The only site that may see it. None for the cloud's own work."""
+    kind: str
+    arguments: dict[str, Any]
+    state: State
+    attempts: int
+    worker: str | None
+    """Names the present attempt, so that a worker whose lease has passed to another can change nothing."""
+    error: str | None
+    error_status: int | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("done", "failed")
+
+
+class Task(Protocol):
+    """What `careveil_cloud/KIND/task.py` defines for the jobs of that kind."""
+
+    def run(self, cloud: Cloud, job: Job, payload: bytes) -> bytes:
+        """The result. It may be called again for the same job, and is if it raises `UnavailableError`."""
+
+    def undo(self, connection: Connection, job: Job) -> None:
+        """Called once for a job that will never have a result, in the transaction that says so."""
+
+
+def task_of(job: Job) -> Task:
+    return cast(Task, importlib.import_module(f"careveil_cloud.{job.kind}.task"))
+
+
+_FIELDS = [jobs.c[name] for name in Job.__dataclass_fields__]
+
+
+def topic(site: str | None) -> str:
+    """The change that is announced when a job of that site ends."""
+    return f"jobs {site or ''}"
+
+
+def add(
+    connection: Connection,
+    settings: JobSettings,
+    job_id: str,
+    *,
+    site: str | None,
+    kind: str,
+    arguments: dict[str, Any],
+    payload: bytes = b"",
+) -> bool:
+    """Queue a job in the caller's transaction. False if it is there already, so that a resend makes no second one."""
+    now = time.time()
+    row = {"id": job_id, "site": site, "kind": kind, "arguments": arguments, "submitted": now, "changed": now}
+    new = upsert(connection, jobs).values(**row, state="queued", attempts=0).on_conflict_do_nothing()
+    if connection.scalar(new.returning(jobs.c.id)) is None:
+        return False
+    if (
+        site
+        and connection.execute(select(func.count()).where(jobs.c.site == site)).scalar_one() > settings.most_per_site
+    ):
+        raise QuotaError(f"a site may have {settings.most_per_site} jobs at a time; collect and delete some first")
+    connection.execute(insert(job_payloads), {"job": job_id, "payload": payload})
+    return True
+
+
+def find(connection: Connection, site: str | None, job_id: str) -> Job:
+    """Another site's job is reported exactly as one that does not exist."""
+    row = connection.execute(select(*_FIELDS).where(jobs.c.id == job_id, jobs.c.site == site)).one_or_none()
+    if row is None:
+        raise NotFoundError("there is no such job; results are deleted some time after their job ends")
+    return _job(row)
+
+
+def payload(connection: Connection, job: Job) -> bytes:
+    found: bytes | None = connection.scalar(select(job_payloads.c.payload).where(job_payloads.c.job == job.id))
+    if found is None:
+        raise NotFoundError("the job has been deleted")
+    return found
+
+
+def remove(connection: Connection, job: Job) -> None:
+    """Delete the job with its input or result, and cancel it if it has not ended."""
+    state = connection.scalar(delete(jobs).where(jobs.c.id == job.id).returning(jobs.c.state))
+    if state in ("queued", "running"):
+        task_of(job).undo(connection, job)
+
+
+def waiting(connection: Connection, settings: JobSettings) -> int:
+    """How many jobs a worker could take now."""
+    return connection.execute(select(func.count()).where(_is_free(settings))).scalar_one()
+
+
+def claim(connection: Connection, settings: JobSettings) -> Job | None:
+    """Lease the oldest job that is queued, or whose worker has gone silent."""
+    oldest = select(jobs.c.id).where(_is_free(settings)).order_by(jobs.c.submitted).limit(1)
+    job_id = connection.scalar(oldest.with_for_update(skip_locked=True))
+    if job_id is None:
+        return None
+    taken = {"state": "running", "worker": secrets.token_hex(16), "attempts": jobs.c.attempts + 1}
+    leased = update(jobs).where(jobs.c.id == job_id).values(**taken, changed=time.time())
+    return _job(connection.execute(leased.returning(*_FIELDS)).one())
+
+
+def renew(connection: Connection, job: Job) -> None:
+    _change(connection, job)
+
+
+def release(connection: Connection, job: Job) -> None:
+    """Hand back a job that its worker was told to drop, which does not count as an attempt."""
+    _change(connection, job, state="queued", attempts=job.attempts - 1)
+
+
+def retry(connection: Connection, job: Job) -> None:
+    _change(connection, job, state="queued")
+
+
+def finish(connection: Connection, job: Job, result: bytes) -> None:
+    if _change(connection, job, state="done"):
+        connection.execute(update(job_payloads).where(job_payloads.c.job == job.id), {"payload": result})
+
+
+def fail(connection: Connection, job: Job, status: int, error: str) -> None:
+    if _change(connection, job, state="failed", error=error, error_status=status):
+        connection.execute(delete(job_payloads).where(job_payloads.c.job == job.id))
+        task_of(job).undo(connection, job)
+
+
+def remove_expired(connection: Connection, settings: JobSettings) -> None:
+    old = select(*_FIELDS).where(jobs.c.changed < time.time() - settings.keep_hours * 3600)
+    for row in connection.execute(old).all():
+        remove(connection, _job(row))
+
+
+def _is_free(settings: JobSettings) -> ColumnElement[bool]:
+    silent = (jobs.c.state == "running") & (jobs.c.changed < time.time() - settings.lease_seconds)
+    return (jobs.c.state == "queued") | silent
+
+
+def _change(connection: Connection, job: Job, **values: object) -> bool:
+    held = update(jobs).where(jobs.c.id == job.id, jobs.c.state == "running", jobs.c.worker == job.worker)
+    return connection.execute(held.values(**values, changed=time.time())).rowcount == 1
+
+
+def _job(row: Row[Any]) -> Job:
+    return Job(**row._asdict())

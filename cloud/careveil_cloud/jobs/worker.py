@@ -1,0 +1,141 @@
+"""A Celery worker that does one job at a time."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy.exc import OperationalError
+
+from careveil.errors import CareveilError, UnavailableError
+from careveil.service.failures import describe
+from careveil_cloud.jobs import store
+from careveil_cloud.jobs.broker import TAKE_JOB, celery_app, wake
+from careveil_cloud.jobs.store import Job
+from careveil_cloud.service import Cloud
+
+log = logging.getLogger(__name__)
+
+MOST_ATTEMPTS = 3
+
+
+def parts(directory: Path, count: int | None = None) -> dict[str, Callable[[], None]]:
+    """The workers, for `careveil.service.processes.supervise`. Wrong settings are raised here, before any starts."""
+    cloud = Cloud(directory)
+    count = count or cloud.settings.jobs.workers
+    return {f"worker {number}" if count > 1 else "worker": partial(run, cloud) for number in range(1, count + 1)}
+
+
+def run(cloud: Cloud) -> None:
+    """Work until SIGTERM or SIGINT, which hand the present job back at once. Call it on a process's main thread."""
+    from celery.exceptions import WorkerTerminate
+
+    def stop(*_: object) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        raise WorkerTerminate(0)
+
+    busy = threading.Lock()
+
+    def take_job() -> None:
+        with busy:
+            work_once(cloud)
+
+    def look_after() -> None:
+        with cloud.database.write() as connection:
+            store.remove_expired(connection, cloud.settings.jobs)
+        if not busy.locked():
+            wake_for_waiting(cloud)
+
+    cloud.check_ready()
+    app = celery_app(cloud)
+    app.task(name=TAKE_JOB, shared=False)(take_job)
+    app.set_current()
+    worker = app.WorkController(pool_cls="solo", without_heartbeat=True, without_mingle=True, without_gossip=True)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    try:
+        with _repeating(look_after, cloud.settings.jobs.lease_seconds / 3):
+            log.info("waiting for jobs")
+            worker.start()
+    finally:
+        cloud.close()
+
+
+def work_once(cloud: Cloud) -> bool:
+    """Do the oldest free job. False if there is none."""
+    with cloud.database.write() as connection:
+        job = store.claim(connection, cloud.settings.jobs)
+    if job is None:
+        return False
+    try:
+        result = _attempt(cloud, job)
+    except Exception as error:
+        _give_up_or_retry(cloud, job, error)
+    except BaseException:
+        with cloud.database.write() as connection:
+            store.release(connection, job)
+        raise
+    else:
+        with cloud.changes.write() as change:
+            store.finish(change.connection, job, result)
+            change.announce(store.topic(job.site))
+    return True
+
+
+def wake_for_waiting(cloud: Cloud) -> None:
+    """Make up for messages that the broker lost, or that went down with a worker."""
+    with cloud.database.read() as connection:
+        count = store.waiting(connection, cloud.settings.jobs)
+    wake(cloud, count)
+
+
+def _attempt(cloud: Cloud, job: Job) -> bytes:
+    if job.attempts > MOST_ATTEMPTS:
+        raise UnavailableError(f"the job was given up after {MOST_ATTEMPTS} workers had stopped during it")
+
+    def renew() -> None:
+        with cloud.database.write() as connection:
+            store.renew(connection, job)
+
+    with cloud.database.read() as connection:
+        payload = store.payload(connection, job)
+    with _repeating(renew, cloud.settings.jobs.lease_seconds / 3):
+        return store.task_of(job).run(cloud, job, payload)
+
+
+def _give_up_or_retry(cloud: Cloud, job: Job, error: Exception) -> None:
+    failure = describe(error)
+    again = isinstance(error, UnavailableError | OperationalError) and job.attempts < MOST_ATTEMPTS
+    if isinstance(error, CareveilError):
+        log.warning("%s job, attempt %d: %s", job.kind, job.attempts, error)
+    if again:
+        with cloud.database.write() as connection:
+            store.retry(connection, job)
+        wake(cloud)
+    else:
+        with cloud.changes.write() as change:
+            store.fail(change.connection, job, failure.status, failure.message)
+            change.announce(store.topic(job.site))
+
+
+@contextmanager
+def _repeating(work: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Do `work` on a thread every so often while the block runs. A failure is logged, and the next time tries anew."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        while not stop.wait(seconds):
+            try:
+                work()
+            except Exception:
+                log.exception("could not look after the jobs")
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
