@@ -2,11 +2,15 @@
 
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from careveil.service.base import StoringService
 from careveil_edge.schema import metadata
 from careveil_edge.settings import EdgeSettings
 from careveil_edge.uplink.client import Uplink
+
+if TYPE_CHECKING:
+    from careveil_edge.predictions.scoring import Scorer
 
 
 class Edge(StoringService[EdgeSettings]):
@@ -17,6 +21,17 @@ class Edge(StoringService[EdgeSettings]):
     @cached_property
     def uplink(self) -> Uplink:
         return Uplink(self)
+
+    @cached_property
+    def scorer(self) -> "Scorer":
+        from careveil_edge.predictions.scoring import Scorer
+
+        return Scorer(self)
+
+    def check_ready(self) -> None:
+        """Also raises if the site's issues.yaml or concepts.yaml is wrong."""
+        super().check_ready()
+        _ = self.scorer
 
     def now(self) -> datetime:
         """The time at the hospital."""

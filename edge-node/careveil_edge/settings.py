@@ -8,5 +8,5 @@ from careveil_edge.uplink.settings import UplinkSettings
 
 class EdgeSettings(ServiceSettings):
     time_zone: ZoneInfo | None = None
-    """The hospital's, such as `Europe/Athens`. Its midnight begins a new day of predictions. Left out: the machine's."""
+    """The hospital's, such as `Europe/Athens`. Patients are rescored at its midnight. Left out: the machine's."""
     uplink: UplinkSettings = UplinkSettings()

@@ -5,10 +5,12 @@ The database can join millions of such lines, and Polars can parse them, without
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
+from careveil.clinical.days import first_day
 from careveil.errors import InputError
 from careveil.facts import Fact
 
@@ -21,8 +23,7 @@ _COLUMNS: dict[str, type[pl.DataType]] = {
     "end": pl.String,
     "recorded": pl.String,
 }
-_DATE = r"(?:\d{4}(?:-(?:0[1-9]|1[0-2])(?:-(?:0[1-9]|[12]\d|3[01]))?)?)?"
-_LINE = re.compile(rf"[\w.-]{{1,64}}\t{_DATE}\t[-+.e\d]*\t[^\x00-\x1f]{{0,64}}\t[<>=]*\t{_DATE}\t{_DATE}\n", re.ASCII)
+_LINE = re.compile(r"[\w.-]{1,64}\t[^\t]*\t[-+.e\d]*\t[^\x00-\x1f]{0,64}\t[<>=]*\t[^\t]*\t[^\t]*", re.ASCII)
 
 
 def write_lines(facts: Sequence[Fact]) -> str:
@@ -30,10 +31,10 @@ def write_lines(facts: Sequence[Fact]) -> str:
     lines = []
     for fact in facts:
         value = "\t" if fact.value is None else f"\t{fact.value}" if isinstance(fact.value, str) else f"{fact.value}\t"
-        comparator, end, recorded = fact.comparator or "", fact.end or "", fact.recorded or ""
-        line = f"{fact.concept}\t{fact.date or ''}\t{value}\t{comparator}\t{end}\t{recorded}\n"
+        comparator, end, recorded = fact.comparator or "", _date(fact.end), _date(fact.recorded)
+        line = f"{fact.concept}\t{_date(fact.date)}\t{value}\t{comparator}\t{end}\t{recorded}\n"
         if not _LINE.fullmatch(line):
-            raise InputError("a fact needs a concept's name, ISO dates, and a finite number or a short category")
+            raise InputError("a fact needs a concept's name, and as its value a finite number or a short category")
         lines.append(line)
     return "".join(lines)
 
@@ -47,3 +48,13 @@ def read_lines(texts: Sequence[tuple[str, str]]) -> pl.DataFrame:
     owners = pl.Series("patient", [patient for patient, _ in texts], pl.String)
     counts = [text.count("\n") for _, text in texts]
     return frame.insert_column(0, owners.gather(np.repeat(np.arange(len(texts)), counts)))
+
+
+@lru_cache(maxsize=2**16)
+def _date(text: str | None) -> str:
+    try:
+        if text is None or (len(text) in (4, 7, 10) and first_day(text).isoformat().startswith(text)):
+            return text or ""
+    except ValueError:
+        pass
+    raise InputError("a date is a year, a month or a day, written as in 2020, 2020-03 and 2020-03-04")

@@ -1,0 +1,87 @@
+"""Quality-of-life issues: the scale that measures each, which way is better, and where a problem begins."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+
+from careveil.concepts import Catalogue
+from careveil.errors import InputError
+from careveil.study.section import Section
+
+SITE_FILE = "issues.yaml"
+
+_BUILT_IN = Path(__file__).with_name(SITE_FILE)
+
+
+class Issue(Section):
+    label: str
+    concept: str
+    scale: str
+    """The instrument and scale, in words."""
+    better: Literal["lower", "higher"]
+    threshold: float | None = None
+    """A score that is worse than this is a problem. Left out: scores are shown, and raise no concern."""
+    source: str | None = None
+    confirmed: bool = False
+    """Someone has checked the threshold against its source, or the site has adopted it."""
+    red_flag: bool = False
+    """A problem here puts the patient at the top of the list, however long ago it was reported."""
+
+    @model_validator(mode="after")
+    def _threshold_has_source(self) -> Self:
+        if self.threshold is not None and not self.source:
+            raise ValueError("a threshold needs its source")
+        return self
+
+    def worse_by(self, value: float, reference: float) -> float:
+        """Positive if `value` is the worse of the two."""
+        return value - reference if self.better == "lower" else reference - value
+
+    def is_problem(self, value: float) -> bool:
+        return self.threshold is not None and self.worse_by(value, self.threshold) > 0
+
+
+class Rules(Section):
+    """How answers and predictions become the patient list."""
+
+    version: Literal[1]
+    diagnoses: tuple[str, ...]
+    overdue_days: int = Field(gt=0)
+    recent_days: int = Field(gt=0)
+    clear_change: float = Field(gt=0, le=1)
+    issues: dict[str, Issue]
+
+
+def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
+    """The built-in rules, with what the site in `directory` changes. It can change one key of an issue, or add one."""
+    path = directory / SITE_FILE
+    rules = yaml.safe_load(_BUILT_IN.read_bytes())
+    try:
+        if path.exists():
+            rules = _overlay({**rules, "version": None}, yaml.safe_load(path.read_bytes()))
+        checked = Rules.model_validate(rules)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg']}" for e in error.errors())
+        raise InputError(f"{path}: {problems}") from None
+    for name, issue in checked.issues.items():
+        limits = catalogue[issue.concept].range if issue.concept in catalogue else None
+        if limits is None:
+            raise InputError(f'{path}: issue "{name}" needs a concept that is a number, found "{issue.concept}"')
+        if issue.threshold is not None and not limits[0] <= issue.threshold <= limits[1]:
+            raise InputError(f'{path}: the threshold of "{name}" must lie between {limits[0]:g} and {limits[1]:g}')
+    if unknown := [name for name in checked.diagnoses if name not in catalogue]:
+        raise InputError(f'{path}: diagnoses names "{unknown[0]}", which is not a concept')
+    return checked
+
+
+def _overlay(base: object, changes: object) -> object:
+    if not isinstance(base, dict) or not isinstance(changes, dict):
+        return changes
+    if "threshold" in changes:
+        # The built-in source does not vouch for another number.
+        base = {**base, "source": None, "confirmed": False}
+    return base | {key: _overlay(base.get(key), value) for key, value in changes.items()}

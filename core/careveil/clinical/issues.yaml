@@ -1,0 +1,62 @@
+# Quality-of-life issues, for a hospital's clinicians to review. To change one, write only what differs in an
+# issues.yaml in the site's directory, under the same keys.
+#
+# A score is a problem when it is worse than the threshold; the threshold itself is not. `confirmed` says that the
+# number has been checked against its source or adopted by the site, and the dashboard marks those that are not.
+# Where there is no threshold, the site must choose one: until then the scores are shown and raise no concern.
+version: 1
+
+diagnoses: [breast_cancer, prostate_cancer]  # Named beside each patient in the list.
+overdue_days: 120  # A questionnaire is overdue this long after the last one.
+recent_days: 270   # Older answers raise no concern, apart from red flags.
+clear_change: 0.1  # A score has clearly changed when it moves by this share of its scale.
+
+issues:
+  self_harm:
+    label: Thoughts of death or self-harm
+    concept: phq_9.self_harm
+    scale: PHQ-9 item 9
+    better: lower
+    threshold: 0
+    source: Any answer other than the lowest
+    red_flag: true
+
+  quality_of_life: {label: Overall quality of life, concept: qlq_c30.QL, scale: QLQ-C30, better: higher}
+  fatigue:
+    label: Fatigue
+    concept: qlq_c30.FA
+    scale: QLQ-C30
+    better: lower
+    threshold: 39
+    source: &giesinger Giesinger et al., J Clin Epidemiol 2020; 118:1-8
+  pain: {label: Pain, concept: qlq_c30.PA, scale: QLQ-C30, better: lower, threshold: 25, source: *giesinger}
+  insomnia: {label: Insomnia, concept: qlq_c30.SL, scale: QLQ-C30, better: lower, threshold: 50, source: *giesinger}
+  emotional_functioning:
+    {label: Emotional functioning, concept: qlq_c30.EF, scale: QLQ-C30, better: higher, threshold: 71, source: *giesinger}
+  physical_functioning:
+    {label: Physical functioning, concept: qlq_c30.PF, scale: QLQ-C30, better: higher, threshold: 83, source: *giesinger}
+  cognitive_functioning:
+    {label: Cognitive functioning, concept: qlq_c30.CF, scale: QLQ-C30, better: higher, threshold: 75, source: *giesinger}
+
+  anxiety:
+    {label: Anxiety (HADS), concept: hads.anxiety, scale: HADS, better: lower, threshold: 7, source: &hads 'The band "borderline" begins at 8'}
+  depression:
+    {label: Depression (HADS), concept: hads.depression, scale: HADS, better: lower, threshold: 7, source: *hads}
+  anxiety_gad_7:
+    {label: Anxiety (GAD-7), concept: gad_7.total, scale: GAD-7, better: lower, threshold: 9, source: &moderate 'The band "moderate" begins at 10'}
+  depression_phq_9:
+    {label: Depression (PHQ-9), concept: phq_9.total, scale: PHQ-9, better: lower, threshold: 9, source: *moderate}
+  insomnia_isi:
+    {label: Insomnia (ISI), concept: isi.total, scale: ISI, better: lower, threshold: 14, source: 'The band "moderate" begins at 15'}
+
+  hot_flushes_breast: {label: Hot flushes, concept: qlq_br23.hot_flushes, scale: QLQ-BR23, better: lower}
+  arm_symptoms: {label: Arm symptoms, concept: qlq_br23.BRAS, scale: QLQ-BR23, better: lower}
+  body_image: {label: Body image, concept: qlq_br23.BRBI, scale: QLQ-BR23, better: higher}
+
+  hot_flushes_prostate: {label: Hot flushes, concept: qlq_pr25.hot_flushes, scale: QLQ-PR25, better: lower}
+  urinary_symptoms: {label: Urinary symptoms, concept: qlq_pr25.PRURI, scale: QLQ-PR25, better: lower}
+  bowel_symptoms: {label: Bowel symptoms, concept: qlq_pr25.PRBOW, scale: QLQ-PR25, better: lower}
+  urinary_symptoms_ipss:
+    {label: Urinary symptoms (IPSS), concept: ipss.total, scale: IPSS, better: lower, threshold: 7, source: 'The band "moderate" begins at 8'}
+  erectile_function:
+    {label: Erectile function, concept: iief_5.total, scale: IIEF-5, better: higher, threshold: 22, source: 'The band "no dysfunction" begins at 22'}

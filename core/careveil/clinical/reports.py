@@ -1,0 +1,162 @@
+"""What the edge node tells the dashboard and the gateway about a patient. Patients are pseudonyms here."""
+
+import datetime as dt
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from careveil.clinical.issues import Issue
+from careveil.facts import Comparator
+
+
+class Report(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Prediction(Report):
+    """One target at one horizon."""
+
+    target: str
+    label: str
+    concept: str | None
+    unit: str | None
+    kind: Literal["value", "probability", "class"]
+    value: float | None
+    """The number or the probability. A model whose scores have no scale gives a class alone."""
+    category: str | None
+    """The predicted class, or what the probability is of."""
+    horizon_days: int
+    date: dt.date
+    """The day that it is about."""
+    baseline: float | None
+    """The value if nothing changes, which is what a model has to beat."""
+
+
+class Withheld(Report):
+    reason: Literal["dead", "outside_cohort", "stale", "sparse"]
+    message: str
+
+
+class Forecast(Report):
+    """What one model says about one patient, or why it says nothing."""
+
+    model: str
+    study: str
+    title: str
+    as_of: dt.datetime
+    index_date: dt.date | None
+    """The day from which the horizons count."""
+    predictions: list[Prediction] = []
+    withheld: Withheld | None = None
+    clipped: list[str] = []
+    """Features that lay outside the study's range, and were moved to its edge."""
+    imputed: list[str] = []
+    """Features that were not known, and were filled in."""
+
+
+class Forecasts(Report):
+    patient: str
+    as_of: dt.datetime
+    forecasts: list[Forecast]
+
+
+class Concern(StrEnum):
+    """Why a patient may need attention, most pressing first."""
+
+    RED_FLAG = "red-flag"
+    WORSE = "worse"
+    """A problem that is new, or clearly worse, since the visit before."""
+    EXPECTED = "expected"
+    """No problem now, but one is predicted."""
+    ONGOING = "ongoing"
+    NONE = "none"
+    UNKNOWN = "unknown"
+    """No recent answers to judge by."""
+    DEAD = "dead"
+
+
+class Observation(Report):
+    date: str
+    """ISO text, as precise as the source was."""
+    value: float
+    comparator: Comparator | None = None
+
+
+class Finding(Report):
+    """Where a patient stands on one issue."""
+
+    issue: str
+    label: str
+    concern: Concern
+    latest: Observation | None
+    previous: Observation | None
+    predicted: Prediction | None
+    """The first prediction that is a problem, or else the nearest."""
+
+
+class Standing(Report):
+    """One line of the patient list."""
+
+    patient: str
+    as_of: dt.datetime
+    concern: Concern
+    priority: float
+    """The list's order, highest first. It has no clinical unit."""
+    findings: list[Finding]
+    """Most pressing first."""
+    diagnoses: list[str]
+    birth_year: int | None
+    sex: str | None
+    died: str | None
+    last_answered: str | None
+    overdue: bool
+
+
+class PatientList(Report):
+    patients: list[Standing]
+    total: int
+    """How many match, on all pages."""
+    counts: dict[Concern, int]
+    overdue: int
+    waiting: int
+    """Patients whose new data the worker has yet to score."""
+
+
+class Series(Report):
+    """An issue's past and predicted values."""
+
+    name: str
+    issue: Issue
+    range: tuple[float, float]
+    observed: list[Observation]
+    predicted: list[Prediction]
+
+
+class Event(Report):
+    """A diagnosis or a treatment."""
+
+    label: str
+    kind: str
+    start: str | None
+    end: str | None
+
+
+class Result(Report):
+    """The latest value of a measurement or a finding."""
+
+    label: str
+    date: str | None
+    value: float | str
+    comparator: Comparator | None
+    unit: str | None
+
+
+class Timeline(Report):
+    standing: Standing
+    training: bool
+    """False if the patient has opted out of training."""
+    series: list[Series]
+    events: list[Event]
+    results: list[Result]
+    forecasts: list[Forecast]

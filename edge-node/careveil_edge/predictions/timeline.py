@@ -1,0 +1,71 @@
+"""One patient's past and predicted course."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import Connection, select
+
+from careveil.clinical.days import first_day
+from careveil.clinical.reports import Event, Result, Series, Timeline
+from careveil.concepts import Concept
+from careveil_edge.predictions.scoring import Scorer, histories
+from careveil_edge.predictions.standing import Entry, observations, predictions_of
+from careveil_edge.records.facts import read_facts
+from careveil_edge.records.tables import patients
+
+_COURSE_GAP_DAYS = 35
+"""Doses and prescriptions this close together are shown as one course."""
+
+
+def timeline_of(scorer: Scorer, connection: Connection, patient: str) -> Timeline:
+    assessment = scorer.current(connection, patient)
+    history = histories(read_facts(connection, [patient])).get(patient, {})
+    issues = {finding.issue: scorer.rules.issues[finding.issue] for finding in assessment.standing.findings}
+    charted = {issue.concept for issue in issues.values()}
+    others = [(c, history[name]) for name, c in scorer.catalogue.items() if name in history and name not in charted]
+    others = [(concept, entries) for concept, entries in others if concept.kind != "demographic"]
+    events = [event for concept, entries in others if concept.is_event for event in _events(concept, entries)]
+    return Timeline(
+        standing=assessment.standing,
+        training=connection.scalars(select(patients.c.training).where(patients.c.patient == patient)).one(),
+        series=[
+            Series(
+                name=name,
+                issue=issue,
+                range=scorer.catalogue[issue.concept].range or (0, 1),
+                observed=observations(history, issue),
+                predicted=predictions_of(assessment.forecasts, issue),
+            )
+            for name, issue in issues.items()
+        ],
+        events=sorted(events, key=lambda event: event.start or ""),
+        results=[result for concept, entries in others if (result := _latest(concept, entries[-1]))],
+        forecasts=assessment.forecasts,
+    )
+
+
+def _events(concept: Concept, entries: list[Entry]) -> Iterator[Event]:
+    """A condition once, from its first date. A treatment as its courses: a drug with no end goes on."""
+    dated = [entry for entry in entries if entry.date] or entries[:1]
+    lasts = concept.kind in ("medication", "condition")
+    course: Event | None = None
+    for entry in dated:
+        end = entry.end or (None if lasts else entry.date)
+        if course and entry.date and _continues(course.end, entry.date):
+            course.end = course.end and end and max(course.end, end)
+            continue
+        if course:
+            yield course
+        course = Event(label=concept.label, kind=concept.kind, start=entry.date, end=end)
+    if course:
+        yield course
+
+
+def _continues(end: str | None, start: str) -> bool:
+    return end is None or (first_day(start) - first_day(end)).days <= _COURSE_GAP_DAYS
+
+
+def _latest(concept: Concept, entry: Entry) -> Result | None:
+    value = entry.category if entry.value is None else entry.value
+    if value is None:
+        return None
+    return Result(label=concept.label, date=entry.date, value=value, comparator=entry.comparator, unit=concept.unit)

@@ -1,0 +1,82 @@
+"""Tables imported for a study, such as a registry's export. Each study has at most one, and a new one replaces it."""
+
+import io
+import json
+
+import polars as pl
+from sqlalchemy import Connection, delete, insert, select
+
+from careveil.errors import InputError, RefusedError
+from careveil.features import PATIENT, encode
+from careveil.study import Study
+from careveil.tables import find_column, texts
+from careveil_edge.records import patients
+from careveil_edge.records.tables import imported_tables, table_rows
+from careveil_edge.service import Edge
+
+_ROWS_A_STATEMENT = 20_000
+
+
+def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinct_patients: bool) -> dict[str, int]:
+    """Keep the columns that the study declares, wholly or not at all. Returns the numbers of rows and patients."""
+    try:
+        frame = pl.read_parquet(io.BytesIO(parquet))
+    except pl.exceptions.PolarsError:
+        raise InputError("the body is not a Parquet file") from None
+    identified = PATIENT in frame.columns
+    if not identified and (study.cohort.id or not distinct_patients):
+        raise RefusedError(
+            "a privacy budget is spent by patient, and this table has no ids: give it the study's id column or, "
+            "if the study has none, confirm that each row is a different person"
+        )
+    # Rows without ids are charged by position, in every table, so importing them again brings no new budget.
+    owners = frame[PATIENT].to_list() if identified else [f"row-{number}" for number in range(1, len(frame) + 1)]
+    if not all(isinstance(owner, str) and 0 < len(owner) <= 64 for owner in owners):
+        raise InputError(f'each row needs a pseudonym in "{PATIENT}"')
+    encode(study, frame.with_columns(pl.Series(PATIENT, owners, pl.String)))
+    found = {name: find_column(frame, name) for name in study.table_columns}
+    kept = pl.DataFrame({name: texts(frame[column]) for name, column in found.items() if column})
+
+    with edge.database.write() as connection:
+        edge.audit.record(
+            connection,
+            user,
+            "table.import",
+            sorted(set(owners)) if identified else (),
+            study=study.name,
+            rows=len(owners),
+            ids="given" if identified else "each row is a different person",
+        )
+        survivors = patients.survivors(connection, set(owners))
+        for table in (table_rows, imported_tables):
+            connection.execute(delete(table).where(table.c.study == study.name))
+        described = {"study": study.name, "columns": json.dumps(kept.columns)}
+        connection.execute(insert(imported_tables), described)
+        for start in range(0, len(kept), _ROWS_A_STATEMENT):
+            rows = [
+                {"study": study.name, "position": at, "patient": survivors[owners[at]], "cells": json.dumps(cells)}
+                for at, cells in enumerate(kept.slice(start, _ROWS_A_STATEMENT).iter_rows(), start)
+            ]
+            connection.execute(insert(table_rows), rows)
+        patients.enlist(connection, set(survivors.values()))
+    return {"rows": len(owners), "patients": len(set(survivors.values()))}
+
+
+def read_rows(connection: Connection, study: Study) -> pl.DataFrame:
+    """The study's table, as text, with each row's pseudonym. It has no rows if none was imported."""
+    stored = connection.scalar(select(imported_tables.c.columns).where(imported_tables.c.study == study.name))
+    names = json.loads(stored) if stored else study.table_columns
+    query = select(table_rows.c.patient, table_rows.c.cells).where(table_rows.c.study == study.name)
+    rows = connection.execute(query.order_by(table_rows.c.position)).all()
+    cells = pl.Series([row.cells for row in rows], dtype=pl.String).str.json_decode(pl.List(pl.String))
+    columns = {name: cells.list.get(index) for index, name in enumerate(names)}
+    return pl.DataFrame({PATIENT: pl.Series([row.patient for row in rows], dtype=pl.String), **columns})
+
+
+def rows_about(connection: Connection, patient: str) -> dict[str, list[dict[str, str | None]]]:
+    """One patient's rows in each study's table."""
+    found: dict[str, list[dict[str, str | None]]] = {}
+    query = select(table_rows.c.study, imported_tables.c.columns, table_rows.c.cells).join(imported_tables)
+    for study, names, cells in connection.execute(query.where(table_rows.c.patient == patient).order_by("position")):
+        found.setdefault(study, []).append(dict(zip(json.loads(names), json.loads(cells), strict=True)))
+    return found

@@ -1,0 +1,77 @@
+"""A patient's rights: a copy of what the site holds, and its erasure."""
+
+from pydantic import BaseModel
+from sqlalchemy import delete, select
+
+from careveil.clinical.reports import Forecast
+from careveil.errors import NotFoundError
+from careveil.facts import Comparator
+from careveil_edge.ledger.charges import Spending, spending_of
+from careveil_edge.predictions import stored
+from careveil_edge.records import imports, patients
+from careveil_edge.records.facts import read_facts
+from careveil_edge.records.tables import PATIENT_DATA
+from careveil_edge.records.tables import patients as patient_table
+from careveil_edge.service import Edge
+from careveil_edge.studies.policy import read_policy
+
+
+class ExportedFact(BaseModel):
+    concept: str
+    date: str | None
+    value: float | None
+    category: str | None
+    comparator: Comparator | None
+    end: str | None
+    recorded: str | None
+
+
+class Export(BaseModel):
+    """Everything that the edge node holds about one patient."""
+
+    version: int = 1
+    patient: str
+    training: bool
+    facts: list[ExportedFact]
+    rows: dict[str, list[dict[str, str | None]]]
+    predictions: list[Forecast]
+    privacy_spent: Spending
+
+
+def export(edge: Edge, user: str, pseudonym: str) -> Export:
+    with edge.database.write() as connection:
+        patient = patients.survivors(connection, [pseudonym])[pseudonym]
+        training = connection.scalar(select(patient_table.c.training).where(patient_table.c.patient == patient))
+        if training is None:
+            raise NotFoundError("the site holds no data about this patient")
+        edge.audit.record(connection, user, "patient.export", [patient])
+        facts = read_facts(connection, [patient]).sort("date", "concept")
+        return Export(
+            patient=patient,
+            training=training,
+            facts=[ExportedFact(**fact) for fact in facts.iter_rows(named=True)],
+            rows=imports.rows_about(connection, patient),
+            predictions=stored.forecasts(connection, patient),
+            privacy_spent=spending_of(connection, patient, read_policy(connection).limit),
+        )
+
+
+def erase(edge: Edge, user: str, pseudonym: str) -> dict[str, int]:
+    """Delete a patient's data from the database and its files, and return how many rows each table lost.
+
+    The pseudonym stays, with its merges, any objection to training and what the ledger has charged it: without them,
+    sending the data again would bring back a patient who had objected, or give them a new budget.
+    """
+    with edge.database.write() as connection:
+        edge.audit.record(connection, user, "patient.erase", [pseudonym])
+        patient = patients.survivors(connection, [pseudonym])[pseudonym]
+        names = [patient, *patients.aliases(connection, patient)]
+        # Before the deletions, so that a worker that is scoring this patient either finishes first or stores nothing.
+        patients.mark_withdrawn(connection, patient)
+        deleted = {
+            table.name: connection.execute(delete(table).where(table.c.patient.in_(names))).rowcount
+            for table in edge.schema().sorted_tables
+            if table.info == PATIENT_DATA
+        }
+    edge.database.scrub()
+    return deleted

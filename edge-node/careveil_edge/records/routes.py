@@ -1,0 +1,101 @@
+"""The gateway's way into the record store. Its token names the user on whose behalf it calls."""
+
+import msgspec
+from apiflask import APIBlueprint
+from flask import request
+from pydantic import BaseModel
+
+from careveil.errors import InputError, NotFoundError
+from careveil.facts import Batch
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil.study import Study
+from careveil_edge.records import facts, imports, rights
+from careveil_edge.service import Edge
+from careveil_edge.studies.offers import known_study
+
+blueprint = APIBlueprint("records", __name__, url_prefix="/api/v1")
+
+_BATCH = msgspec.msgpack.Decoder(Batch)
+
+
+class Stored(BaseModel):
+    changed: int
+
+
+class TableColumns(BaseModel):
+    id: str | None
+    columns: list[str]
+
+
+class TableOptions(BaseModel):
+    distinct_patients: bool = False
+
+
+class Imported(BaseModel):
+    rows: int
+    patients: int
+
+
+class Erased(BaseModel):
+    records: int
+    rows: int
+
+
+@blueprint.post("/facts")
+@requires(Role.GATEWAY)
+@blueprint.output(Stored)
+def store_facts() -> Stored:
+    """Store a batch of facts, sent as MessagePack. It is on disk when the answer comes."""
+    try:
+        batch = _BATCH.decode(request.get_data())
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise InputError("the body is not a version 1 batch of facts in MessagePack") from None
+    return Stored(changed=facts.store_batch(Edge.current(), current_user().name, batch))
+
+
+@blueprint.get("/tables/<name>")
+@requires(Role.GATEWAY)
+@blueprint.output(TableColumns)
+def table_columns(name: str) -> TableColumns:
+    """The columns that a study reads. The gateway sends no others."""
+    study = _table_study(name)
+    return TableColumns(id=study.cohort.id, columns=list(study.table_columns))
+
+
+@blueprint.put("/tables/<name>")
+@requires(Role.GATEWAY)
+@blueprint.input(TableOptions, location="query")
+@blueprint.output(Imported)
+def import_table(name: str, query_data: TableOptions) -> Imported:
+    """Replace a study's table with the one sent as Parquet, whose pseudonyms are in the column `careveil.patient`."""
+    edge, user, study = Edge.current(), current_user().name, _table_study(name)
+    counts = imports.import_table(edge, user, study, request.get_data(), distinct_patients=query_data.distinct_patients)
+    return Imported(**counts)
+
+
+@blueprint.get("/patients/<pseudonym>/export")
+@requires(Role.GATEWAY)
+@blueprint.output(rights.Export)
+def export_patient(pseudonym: str) -> rights.Export:
+    """Everything that is held about one patient."""
+    return rights.export(Edge.current(), current_user().name, pseudonym)
+
+
+@blueprint.delete("/patients/<pseudonym>")
+@requires(Role.GATEWAY)
+@blueprint.output(Erased)
+def erase_patient(pseudonym: str) -> Erased:
+    """Erase a patient's facts, table rows and predictions. Erasing again does no harm."""
+    deleted = rights.erase(Edge.current(), current_user().name, pseudonym)
+    return Erased(records=deleted["records"], rows=deleted["table_rows"])
+
+
+def _table_study(name: str) -> Study:
+    with Edge.current().database.read() as connection:
+        study = known_study(connection, name)
+    if study is None:
+        raise NotFoundError("this site knows no study of that name; `careveil site studies` lists them")
+    if study.reads_facts:
+        raise InputError(f'the study "{study.name}" is made from facts, and takes no table')
+    return study

@@ -1,0 +1,71 @@
+"""The site's worker: it keeps predictions up to date, and answers the cloud's rounds."""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import date
+
+from careveil_edge.jobs import queue
+from careveil_edge.models.store import MODELS_CHANGED
+from careveil_edge.records.patients import RESCORE
+from careveil_edge.service import Edge
+
+log = logging.getLogger(__name__)
+
+NEW_DAY = "new-day"
+
+_POLL_SECONDS = 0.2
+_JOBS_AT_ONCE = 250
+_FAULT_PAUSE_SECONDS = 5
+
+_HANDLERS: dict[str, Callable[[Edge, list[str]], None]] = {
+    RESCORE: lambda edge, patients: edge.scorer.rescore(patients),
+    MODELS_CHANGED: lambda edge, _: edge.scorer.request_outdated(),
+    NEW_DAY: lambda edge, _: edge.scorer.request_outdated(),
+}
+
+
+def run(edge: Edge, stop: threading.Event) -> None:
+    """Work until `stop` is set. If the rounds' thread ends first, so does this, for a supervisor to see."""
+    from careveil_edge.training import run_until
+
+    edge.check_ready()
+    rounds = threading.Thread(target=run_until, args=(edge, stop), name="rounds", daemon=True)
+    rounds.start()
+    try:
+        run_jobs(edge, stop, carry_on=rounds.is_alive)
+    finally:
+        stop.set()
+        rounds.join(2)
+
+
+def run_jobs(edge: Edge, stop: threading.Event, carry_on: Callable[[], bool] = lambda: True) -> None:
+    """Do jobs as they come. On starting, and after each midnight, everyone who is out of date is rescored."""
+    day: date | None = None
+    while not stop.is_set() and carry_on():
+        try:
+            if (today := edge.now().date()) != day:
+                with edge.database.write() as connection:
+                    queue.request(connection, NEW_DAY, [""])
+                day = today
+            if not work_once(edge):
+                stop.wait(_POLL_SECONDS)
+        except Exception:
+            log.exception("cannot reach the jobs")
+            stop.wait(_FAULT_PAUSE_SECONDS)
+
+
+def work_once(edge: Edge) -> bool:
+    """Do the most pressing jobs that are due, if there are any. Those that fail are tried again later."""
+    claimed = queue.claim(edge.database, _JOBS_AT_ONCE)
+    if not claimed:
+        return False
+    settle = queue.finish
+    try:
+        _HANDLERS[claimed[0].kind](edge, [job.subject for job in claimed])
+    except Exception:
+        log.exception("%d %s job(s) failed on attempt %d", len(claimed), claimed[0].kind, claimed[0].attempts)
+        settle = queue.postpone
+    with edge.database.write() as connection:
+        settle(connection, claimed)
+    return True
