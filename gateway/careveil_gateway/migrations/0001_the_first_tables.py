@@ -9,6 +9,16 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "aliases",
+        sa.Column("alias", sa.String(length=32), nullable=False),
+        sa.Column("pseudonym", sa.String(length=32), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("alias", name=op.f("pk_aliases")),
+    )
+    with op.batch_alter_table("aliases", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_aliases_pseudonym"), ["pseudonym"], unique=False)
+
+    op.create_table(
         "audit_entries",
         sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("entry", sa.Text(), nullable=False),
@@ -23,3 +33,36 @@ def upgrade() -> None:
         sa.Column("seal", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
     )
+    op.create_table(
+        "drugs",
+        sa.Column("reference", sa.String(length=32), nullable=False),
+        sa.Column("codes", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("reference", name=op.f("pk_drugs")),
+    )
+    op.create_table(
+        "numbering",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("system", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_numbering")),
+        comment="One row: the identifier system from whose numbers the pseudonyms are made",
+    )
+    op.create_table(
+        "people",
+        sa.Column("pseudonym", sa.String(length=32), nullable=False),
+        sa.Column("numbered", sa.Boolean(), nullable=False),
+        sa.Column("surviving", sa.String(length=32), nullable=True),
+        sa.Column("link", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("pseudonym", name=op.f("pk_people")),
+    )
+    with op.batch_alter_table("people", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_people_surviving"), ["surviving"], unique=False)
+
+    op.create_table(
+        "waiting",
+        sa.Column("key", sa.String(length=32), nullable=False),
+        sa.Column("alias", sa.String(length=32), nullable=False),
+        sa.Column("change", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key", "alias", name=op.f("pk_waiting")),
+    )
+    with op.batch_alter_table("waiting", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_waiting_alias"), ["alias"], unique=False)
