@@ -61,6 +61,31 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_jobs_state_submitted"), ["state", "submitted"], unique=False)
 
     op.create_table(
+        "runs",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("name", sa.String(length=63), nullable=False, comment="The study's"),
+        sa.Column(
+            "open_name",
+            sa.String(length=63),
+            nullable=True,
+            comment="The same until the run ends: a study has one open run",
+        ),
+        sa.Column("study", sa.Text(), nullable=False),
+        sa.Column("options", sa.Text(), nullable=False),
+        sa.Column("submitted_by", sa.String(), nullable=False),
+        sa.Column("submitted", sa.Double(), nullable=False),
+        sa.Column("base_version", sa.Integer(), nullable=True, comment="Of the model that the run starts from"),
+        sa.Column("ended", sa.Double(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("model_version", sa.Integer(), nullable=True),
+        sa.Column("results", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
+        sa.UniqueConstraint("open_name", name=op.f("uq_runs_open_name")),
+    )
+    with op.batch_alter_table("runs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_runs_name"), ["name"], unique=False)
+
+    op.create_table(
         "sites",
         sa.Column("name", sa.String(length=63), nullable=False),
         sa.Column("signing_key", sa.LargeBinary(), nullable=False),
@@ -108,6 +133,55 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["site"], ["sites.name"], name=op.f("fk_models_site")),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_models")),
     )
+    op.create_table(
+        "run_events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run"], ["runs.id"], name=op.f("fk_run_events_run")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_run_events")),
+    )
+    with op.batch_alter_table("run_events", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_run_events_run"), ["run"], unique=False)
+
+    op.create_table(
+        "run_members",
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("signing_key", sa.LargeBinary(), nullable=False),
+        sa.Column("exchange_key", sa.LargeBinary(), nullable=False),
+        sa.Column("standing", sa.String(length=12), nullable=False),
+        sa.Column("charged", sa.Boolean(), nullable=False, comment="A site's ledger counter is the count of these"),
+        sa.Column("misses", sa.Integer(), nullable=False, comment="Times dropped since it last answered"),
+        sa.Column("asked", sa.Integer(), nullable=False),
+        sa.Column("answered", sa.Integer(), nullable=False),
+        sa.Column("answer", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["runs.id"], name=op.f("fk_run_members_run")),
+        sa.ForeignKeyConstraint(["site"], ["sites.name"], name=op.f("fk_run_members_site")),
+        sa.PrimaryKeyConstraint("run", "site", name=op.f("pk_run_members")),
+    )
+    with op.batch_alter_table("run_members", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_run_members_site"), ["site"], unique=False)
+
+    op.create_table(
+        "run_progress",
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False, comment="Every change is a compare-and-swap on it"),
+        sa.Column("state", sa.String(length=12), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=False),
+        sa.Column("stage", sa.String(length=40), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("deadline", sa.Double(), nullable=True),
+        sa.Column("overdue", sa.Integer(), nullable=False, comment="How many deadlines this step has passed"),
+        sa.Column("task", sa.LargeBinary(), nullable=True),
+        sa.Column("coordinator", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["runs.id"], name=op.f("fk_run_progress_run")),
+        sa.PrimaryKeyConstraint("run", name=op.f("pk_run_progress")),
+    )
+    with op.batch_alter_table("run_progress", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_run_progress_deadline"), ["deadline"], unique=False)
+
     op.create_table(
         "model_versions",
         sa.Column("name", sa.String(length=63), nullable=False),
