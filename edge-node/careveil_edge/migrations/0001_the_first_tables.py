@@ -216,6 +216,42 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_sent_first"), ["first"], unique=False)
 
     op.create_table(
+        "run_cohorts",
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("frozen", sa.Double(), nullable=False),
+        sa.Column("patients", sa.Text(), nullable=False, comment="A JSON list of pseudonyms"),
+        sa.ForeignKeyConstraint(["run"], ["offers.run"], name=op.f("fk_run_cohorts_run")),
+        sa.PrimaryKeyConstraint("run", name=op.f("pk_run_cohorts")),
+    )
+    op.create_table(
+        "run_findings",
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("warnings", sa.Text(), nullable=False, comment="JSON"),
+        sa.Column(
+            "figures",
+            sa.Text(),
+            nullable=True,
+            comment="JSON: the model's exact figures on this site's held-out patients",
+        ),
+        sa.ForeignKeyConstraint(["run"], ["offers.run"], name=op.f("fk_run_findings_run")),
+        sa.PrimaryKeyConstraint("run", name=op.f("pk_run_findings")),
+    )
+    op.create_table(
+        "run_positions",
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=False, comment="The last that was answered"),
+        sa.Column("used", sa.Integer(), nullable=False, comment="How many of the planned rounds"),
+        sa.Column("roster", sa.Text(), nullable=False, comment="Of the last answer, separated by spaces"),
+        sa.Column(
+            "state",
+            sa.LargeBinary(),
+            nullable=True,
+            comment="Secret: careveil.aggregation's, with the bytes of the last answer",
+        ),
+        sa.ForeignKeyConstraint(["run"], ["offers.run"], name=op.f("fk_run_positions_run")),
+        sa.PrimaryKeyConstraint("run", name=op.f("pk_run_positions")),
+    )
+    op.create_table(
         "table_rows",
         sa.Column("study", sa.String(length=64), nullable=False),
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
