@@ -104,12 +104,8 @@ def read_output(message: wire.Output) -> Output:
 
 def _write_layer(layer: Layer) -> wire.Layer:
     match layer:
-        case Affine(weights, bias):
-            affine = wire.Affine(inputs=weights.shape[1], bias=pack(bias))
-            if sparse.issparse(weights):
-                affine.row_starts, affine.columns = pack(weights.indptr, INDEX), pack(weights.indices, INDEX)
-            affine.weights = pack(weights.data if sparse.issparse(weights) else weights)
-            return wire.Layer(affine=affine)
+        case Affine():
+            return wire.Layer(affine=write_affine(layer))
         case Square():
             return wire.Layer(square=wire.Square())
         case Activation(name):
@@ -123,7 +119,7 @@ def _write_layer(layer: Layer) -> wire.Layer:
 def _read_layer(message: wire.Layer) -> Layer:
     match message.WhichOneof("kind"):
         case "affine":
-            return _read_affine(message.affine)
+            return read_affine(message.affine)
         case "square":
             return Square()
         case "activation":
@@ -136,7 +132,16 @@ def _read_layer(message: wire.Layer) -> Layer:
     raise InputError("the model has a kind of layer that this release of Careveil does not know")
 
 
-def _read_affine(message: wire.Affine) -> Affine:
+def write_affine(layer: Affine) -> wire.Affine:
+    weights = layer.weights
+    message = wire.Affine(inputs=weights.shape[1], bias=pack(layer.bias))
+    if sparse.issparse(weights):
+        message.row_starts, message.columns = pack(weights.indptr, INDEX), pack(weights.indices, INDEX)
+    message.weights = pack(weights.data if sparse.issparse(weights) else weights)
+    return message
+
+
+def read_affine(message: wire.Affine) -> Affine:
     weights, bias = unpack(message.weights), unpack(message.bias)
     shape = (len(bias), message.inputs)
     if not message.row_starts:

@@ -1,0 +1,11 @@
+"""Encrypted inference with CKKS: compile a model, encrypt rows, evaluate without the key, decrypt the scores."""
+
+from careveil.he.circuit import Circuit, EncryptedCircuit
+from careveil.he.client import Client
+from careveil.he.compiler import compile
+from careveil.he.plan import Plan
+from careveil.he.protection import Protection
+from careveil.he.server import Server
+from careveil.he.spec import Spec
+
+__all__ = ["Circuit", "Client", "EncryptedCircuit", "Plan", "Protection", "Server", "Spec", "compile"]

@@ -1,0 +1,86 @@
+"""A compiled model, with its weights in the clear or encrypted under a site's key."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from careveil.errors import InputError, TooLargeError
+from careveil.he import serial
+from careveil.he.envelope import Envelope
+from careveil.he.plan import Plan, read_plan
+from careveil.he.search import MOST_ENCRYPTED_WEIGHT_BYTES
+from careveil.he.spec import Spec
+from careveil.he.weights import ClearWeights, EncryptedWeights
+from careveil.model import Affine, file
+from careveil.wire import model_pb2
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """It holds the model's weights, so only its `spec` may go to those who must not have them.
+
+    Keep it between requests: it encodes its weights once, for all its servers.
+    """
+
+    spec: Spec
+    layers: tuple[Affine, ...]
+    """Each stage's matrices one below the other, already multiplied by their scales."""
+
+    @cached_property
+    def weights(self) -> tuple[ClearWeights, ...]:
+        return tuple(ClearWeights(self.spec, index, layer) for index, layer in enumerate(self.layers))
+
+    @property
+    def memory(self) -> int:
+        """The bytes that its encoded weights take once it has been used."""
+        return sum(weights.memory for weights in self.weights)
+
+    def to_bytes(self) -> bytes:
+        layers = [file.write_affine(layer).SerializeToString() for layer in self.layers]
+        return Envelope("circuit", [self.spec.to_bytes(), *layers]).to_bytes()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Circuit":
+        with file.reading("a Careveil circuit"):
+            first, *rest = map(bytes, Envelope.open(content, "circuit").parts)
+            spec, layers = (
+                Spec.from_bytes(first),
+                tuple(file.read_affine(model_pb2.Affine.FromString(part)) for part in rest),
+            )
+            tilings = [stage.tiling for stage in spec.stages]
+            if [layer.weights.shape for layer in layers] != [(t.groups * t.rows, t.columns) for t in tilings]:
+                raise ValueError("the layers do not fit the plan")
+        return cls(spec, layers)
+
+
+@dataclass(frozen=True, eq=False)
+class EncryptedCircuit:
+    """What `Client.encrypt_weights` sends. It shows the plan, and no weight, bound, cut point or name."""
+
+    spec: Plan
+    key_id: str
+    weights: tuple[EncryptedWeights, ...]
+
+    @property
+    def memory(self) -> int:
+        return sum(weights.memory for weights in self.weights)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "EncryptedCircuit":
+        with file.reading("a Careveil encrypted circuit"):
+            envelope = Envelope.open(content, "encrypted circuit")
+            plan = read_plan(envelope.parts[0])
+        counts = [stage.tiling.products + stage.tiling.outputs for stage in plan.stages]
+        if not plan.encrypted_weights or sum(counts) != len(envelope.parts) - 1:
+            raise InputError("the encrypted circuit does not have the ciphertexts that its plan needs")
+        sizes = (
+            16 * plan.degree * level * stage.tiling.products
+            for stage, level in zip(plan.stages, plan.levels, strict=False)
+        )
+        if max(sizes) > MOST_ENCRYPTED_WEIGHT_BYTES:
+            raise TooLargeError(f"a layer's encrypted weights may take {MOST_ENCRYPTED_WEIGHT_BYTES >> 30} GiB at most")
+        parts, weights = iter(envelope.parts[1:]), []
+        for stage, level, count in zip(plan.stages, plan.levels, counts, strict=False):
+            loaded = [serial.load_ciphertext(plan.ring, part, level, seeded=True) for part in islice(parts, count)]
+            weights.append(EncryptedWeights(stage.tiling, loaded))
+        return cls(plan, envelope.key, tuple(weights))

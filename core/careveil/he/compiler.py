@@ -1,0 +1,130 @@
+"""From a model to a circuit."""
+
+import hashlib
+import math
+import secrets
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+from scipy import sparse
+
+from careveil.errors import InputError, RefusedError
+from careveil.he import noise
+from careveil.he.circuit import Circuit
+from careveil.he.lowering import Lowered, groupings, lower, shifted
+from careveil.he.plan import Plan, Stage
+from careveil.he.protection import Protection
+from careveil.he.ring import ring
+from careveil.he.scales import BLINDING_FLOOR_BITS, BLINDING_RANGE_BITS, Demand
+from careveil.he.search import Choice, search
+from careveil.he.spec import Interface, Spec
+from careveil.model import Affine, Model, Output
+
+
+def compile(
+    model: Model,
+    batch: int = 1,
+    *,
+    error: float = 1e-3,
+    protection: Protection | None = None,
+    encrypted_weights: bool = False,
+) -> Circuit:
+    """The circuit that answers `batch` patients soonest. It takes any other number of rows too.
+
+    No value overflows for any row, since rows are clipped to the model's bounds. Decrypted scores are within `error`
+    of the clear ones, unless the noise passes a limit that it passes less than once in a hundred million scores.
+    A model that cannot be run so raises RefusedError, which says why.
+    """
+    if not isinstance(batch, Integral) or batch < 1:
+        raise InputError(f"batch is a number of patients, 1 or more, not {batch!r}")
+    if not 0 < error <= 1:
+        raise InputError(f"error must be above 0 and at most 1, not {error!r}")
+    lowered, outputs = lower(model, protection), model.outputs
+    blinded = protection is not None and protection.blind
+    if blinded:
+        lowered, outputs = _signs_only(lowered, outputs)
+    roots = [len(step.roots) for step in lowered.steps]
+    metered = protection is not None
+    demand = Demand(noise.influences(lowered, error), roots, lowered.bound, error, metered, blinded, encrypted_weights)
+    if demand.float_error > error / 8:
+        raise RefusedError(
+            f"this model cannot run encrypted to within {error:g}: inside its bounds, scores can reach "
+            f"{lowered.bound:.3g}, which takes more digits than float64 has. Narrow the bounds, or allow a larger error"
+        )
+    choice = search(lowered, groupings(lowered), demand, int(batch))
+    stages, layers = _scaled(lowered, choice, demand)
+    interface = Interface(model.preprocessing, lowered.cuts, choice.windows.columns, outputs, model.study)
+    plan = Plan(
+        degree=choice.layout.degree,
+        prime_bits=choice.scales.prime_bits,
+        interleave=choice.layout.interleave,
+        stages=stages,
+        input_scale=2.0**choice.scales.input_bits,
+        output_scale=2.0 ** choice.scales.summed_bits[-1] * choice.layout.gain(metered),
+        error=error,
+        paired=choice.layout.paired,
+        metered=metered,
+        blinded=blinded,
+        encrypted_weights=encrypted_weights,
+        # A hash would let the cloud test guesses at the cut points of a model that it must not know.
+        tag=secrets.token_bytes(32) if encrypted_weights else hashlib.sha256(interface.to_bytes()).digest(),
+    )
+    return Circuit(Spec.of(plan, interface), layers)
+
+
+def _signs_only(lowered: Lowered, outputs: tuple[Output, ...]) -> tuple[Lowered, tuple[Output, ...]]:
+    """Scores whose class survives a positive factor."""
+    for output in outputs:
+        if not output.classes:
+            raise RefusedError(f'blinding leaves only the class, and "{output.name}" is a number; do not blind it')
+    offsets = [-0.5 * (output.link == "probability") for output in outputs for _ in range(output.width)]
+    return shifted(lowered, np.array(offsets)), tuple(replace(output, link="margin") for output in outputs)
+
+
+def _scaled(lowered: Lowered, choice: Choice, demand: Demand) -> tuple[tuple[Stage, ...], tuple[Affine, ...]]:
+    """Each step in its place and at its scale, followed through the real primes, with no value near the modulus."""
+    layout, scales = choice.layout, choice.scales
+    chosen = ring(layout.degree, scales.prime_bits)
+    primes = chosen.primes[: chosen.top]
+
+    def spend(count: int) -> int:
+        return math.prod(primes.pop() for _ in range(count))
+
+    def prove(magnitude: float) -> None:
+        if not magnitude < math.prod(primes) / 2:
+            raise AssertionError("the chosen primes cannot hold a value of the circuit")
+
+    stages, layers = [], []
+    scale = 2.0**scales.input_bits
+    rows, columns = choice.windows.place, choice.windows.local
+    for index, (step, tiling) in enumerate(zip(lowered.steps, layout.tilings, strict=True)):
+        if index:
+            rows, columns = np.arange(tiling.rows), layout.tilings[index - 1].places()[rows][step.weights.indices]
+        drop, between = scales.drops[index]
+        target = 2.0 ** scales.summed_bits[index]
+        summed = target * spend(drop) / (2**BLINDING_FLOOR_BITS if demand.blinded and not step.roots else 1)
+        places = (np.repeat(rows, np.diff(step.weights.indptr)), columns)
+        weights = sparse.csr_array(
+            (step.weights.data * (summed / scale), places), (tiling.groups * tiling.rows, tiling.columns)
+        )
+        bias = np.zeros(weights.shape[0])
+        bias[rows] = step.bias * summed
+        layers.append(Affine(weights, bias))
+
+        scale = target * target
+        if len(step.roots) > 1:
+            prove(scale)
+            factor = scale / spend(between)
+            roots, scale = [root * factor for root in step.roots], factor * factor
+            for _ in step.roots[2:]:
+                prove(scale)
+                scale *= factor / spend(between)
+        else:
+            roots = [root * scale for root in step.roots]
+        growth = (
+            layout.gain(demand.metered) * 2 ** (BLINDING_RANGE_BITS * demand.blinded) * math.sqrt(1 + layout.paired)
+        )
+        prove(scale if step.roots else (lowered.bound + demand.error) * target * growth)
+        stages.append(Stage(tiling, drop, tuple(roots), between))
+    return tuple(stages), tuple(layers)

@@ -1,0 +1,201 @@
+"""The parameters and the layout of a circuit: all that the evaluating side knows besides the weights."""
+
+import hashlib
+import math
+from dataclasses import asdict, astuple, dataclass, fields
+from functools import cached_property
+from typing import Any
+
+from careveil.errors import InputError, TooLargeError
+from careveil.he.envelope import Envelope
+from careveil.he.ring import DEGREES, Ring, ring
+from careveil.he.serial import size_limit
+from careveil.he.tiling import Tiling, pieces, power_of_two
+from careveil.wire import he_pb2 as wire
+
+MOST_CIPHERTEXT_BYTES = 1 << 30
+"""What the ciphertexts of one layer may take in memory while one block of patients is evaluated."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An affine layer, and then, unless it is the last, the product of `x * x - root` over the `roots`."""
+
+    tiling: Tiling
+    drop: int
+    """Primes spent after the affine layer."""
+    roots: tuple[float, ...]
+    product_drop: int
+    """Primes spent after each product of ciphertexts but the last."""
+
+    @property
+    def spent(self) -> int:
+        return self.drop + self.product_drop * max(0, len(self.roots) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """It shows the sizes of the layers and the rough size of the scores, and no weight, bound or cut point."""
+
+    degree: int
+    prime_bits: tuple[int, ...]
+    interleave: int
+    """Slots in a lane."""
+    stages: tuple[Stage, ...]
+    input_scale: float
+    output_scale: float
+    error: float
+    """How far a decrypted score can be from the clear one."""
+    paired: bool
+    """A second patient rides in the imaginary half of each slot, which only a linear model leaves apart."""
+    metered: bool
+    """The last fold runs over all lanes, so that a reply holds `batch` results whatever the request held."""
+    blinded: bool
+    encrypted_weights: bool
+    tag: bytes
+    """Tells apart circuits that differ only in how a client prepares its rows."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the plan in every message."""
+        return hashlib.sha256(write_plan(self)).hexdigest()
+
+    @property
+    def ring(self) -> Ring:
+        return ring(self.degree, self.prime_bits)
+
+    @property
+    def batch(self) -> int:
+        """The patients in one block of ciphertexts. A request is any number of blocks."""
+        return self.interleave * (2 if self.paired else 1)
+
+    @property
+    def lanes(self) -> int:
+        return self.degree // 2 // self.interleave
+
+    @cached_property
+    def levels(self) -> tuple[int, ...]:
+        """The level at which each stage starts, and then that of the reply."""
+        levels = [max(1, len(self.prime_bits) - 1)]
+        for stage in self.stages:
+            levels.append(levels[-1] - stage.spent)
+        return tuple(levels)
+
+    @property
+    def grid(self) -> float:
+        """Decrypted scores are multiples of this."""
+        return 2.0 ** math.floor(math.log2(self.error / 2))
+
+    def rotation(self, lanes: int) -> int:
+        """The Galois element that rotates to the left by so many lanes."""
+        return pow(3, lanes * self.interleave, 2 * self.degree)
+
+    @cached_property
+    def folds(self) -> tuple[tuple[int, ...], ...]:
+        """For each stage, the Galois elements whose images are added in turn to complete its sums."""
+        folds = []
+        for stage in self.stages:
+            whole = self.metered and not stage.roots
+            first, end = stage.tiling.output_period, self.lanes if whole else stage.tiling.period
+            steps = [self.rotation(first << doubling) for doubling in range((end // first).bit_length() - 1)]
+            conjugation = [2 * self.degree - 1] if whole and not self.paired else []
+            folds.append((*steps, *conjugation))
+        return tuple(folds)
+
+    @cached_property
+    def galois_elements(self) -> tuple[int, ...]:
+        """Each needs a key. Baby steps and giant steps are each one rotation repeated."""
+        elements = {element for fold in self.folds for element in fold}
+        for tiling in (stage.tiling for stage in self.stages):
+            if tiling.baby > 1:
+                elements.add(self.rotation(tiling.abreast))
+            if tiling.giant > 1:
+                elements.add(self.rotation(tiling.abreast * tiling.baby))
+        return tuple(sorted(elements))
+
+    @property
+    def relinearises(self) -> bool:
+        return len(self.stages) > 1 or self.encrypted_weights
+
+    @property
+    def keys_limit(self) -> int:
+        """No honest set of evaluation keys has more bytes."""
+        keys = len(self.galois_elements) + self.relinearises
+        return size_limit(self.degree, keys * self.levels[0] * len(self.prime_bits) + 2)
+
+    def request_limit(self, rows: int) -> int:
+        """No honest request for so many rows has more bytes."""
+        ciphertexts = pieces(rows, self.batch) * self.stages[0].tiling.inputs
+        return ciphertexts * size_limit(self.degree, self.levels[0]) + 1024
+
+    def open_request(self, request: bytes, key: str | None = None) -> Envelope:
+        """A request for this circuit whose parts are whole blocks. Its ciphertexts are not looked into."""
+        envelope = Envelope.open(request, "request", circuit=self.digest, key=key)
+        if len(envelope.parts) != pieces(envelope.rows, self.batch) * self.stages[0].tiling.inputs:
+            raise InputError("the request does not have the number of ciphertexts that its rows need")
+        if len(request) > self.request_limit(envelope.rows):
+            raise TooLargeError("the request is larger than its ciphertexts can be")
+        return envelope
+
+    def capacity(self, request: bytes) -> int:
+        """How many patients the request can hold, whatever it says. Quotas count this.
+
+        Unless the circuit is metered, a sender could put another patient in each repeat of the layout and in the
+        imaginary half of each slot, and that is counted too.
+        """
+        blocks = pieces(self.open_request(request).rows, self.batch)
+        return blocks * (self.batch if self.metered else self.degree // self.stages[-1].tiling.period)
+
+
+def write_plan(plan: Plan) -> bytes:
+    values = {field.name: getattr(plan, field.name) for field in fields(Plan)}
+    values["stages"] = [wire.Stage(**asdict(stage)) for stage in plan.stages]
+    return wire.Plan(**values).SerializeToString(deterministic=True)
+
+
+def read_plan(content: bytes | memoryview) -> Plan:
+    """Raises ValueError unless the plan can be run within the limits of memory."""
+    message = wire.Plan.FromString(bytes(content))
+    values: dict[str, Any] = {field.name: getattr(message, field.name) for field in fields(Plan)}
+    values["prime_bits"] = tuple(message.prime_bits)
+    values["stages"] = tuple(
+        Stage(
+            Tiling(*(getattr(stage.tiling, field.name) for field in fields(Tiling))),
+            stage.drop,
+            tuple(stage.roots),
+            stage.product_drop,
+        )
+        for stage in message.stages
+    )
+    plan = Plan(**values)
+    if not _sound(plan):
+        raise ValueError("unsound plan")
+    return plan
+
+
+def working_bytes(tiling: Tiling, degree: int, level: int) -> int:
+    """The memory that a layer's ciphertexts take."""
+    return (tiling.inputs + tiling.chunk_inputs * (tiling.baby - 1) + tiling.outputs) * 16 * degree * level
+
+
+def _sound(plan: Plan) -> bool:
+    tilings = [stage.tiling for stage in plan.stages]
+    powers = [plan.interleave, *(size for tiling in tilings for size in astuple(tiling)[3:])]
+    return (
+        plan.degree in DEGREES
+        and 0 < len(plan.stages) <= len(plan.prime_bits) <= 40
+        and all(size > 0 and size == power_of_two(size) for size in powers)
+        and all(0 < number < math.inf for number in (plan.input_scale, plan.output_scale, plan.error / 2))
+        and all(min(astuple(t)) > 0 and t.baby <= t.diagonals <= t.height and t.period <= plan.lanes for t in tilings)
+        and all(
+            working_bytes(t, plan.degree, level) <= MOST_CIPHERTEXT_BYTES
+            for t, level in zip(tilings, plan.levels, strict=False)
+        )
+        and all(a.outputs == b.inputs for a, b in zip(tilings, tilings[1:], strict=False))
+        and [bool(stage.roots) for stage in plan.stages] == [True] * (len(tilings) - 1) + [False]
+        and all(
+            len(stage.roots) <= len(plan.prime_bits) and all(map(math.isfinite, stage.roots)) for stage in plan.stages
+        )
+        and plan.levels[-1] >= 1
+        and (len(plan.prime_bits) > 1 or not (plan.relinearises or plan.galois_elements))
+    )

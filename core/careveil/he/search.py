@@ -1,0 +1,160 @@
+"""The layout and the parameters that are expected to be fastest.
+
+Costs are microseconds at degree 8192, measured once on one core; only their proportions matter.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from careveil.errors import RefusedError
+from careveil.he.lowering import Lowered, Windows
+from careveil.he.plan import MOST_CIPHERTEXT_BYTES, working_bytes
+from careveil.he.ring import DEGREES
+from careveil.he.scales import Demand, Layout, Scales, choose_scales
+from careveil.he.tiling import Tiling, pieces, power_of_two
+from careveil.he.weights import MOST_ENCODED_BYTES, relinearises_late
+
+MOST_ENCRYPTED_WEIGHT_BYTES = 2 << 30
+_EXPECTED_USES = 8
+"""Weights are encoded once. That cost is spread over this many requests."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    cost: float
+    windows: Windows
+    layout: Layout
+    scales: Scales
+
+
+def search(lowered: Lowered, groupings: Sequence[Windows], demand: Demand, batch: int) -> Choice:
+    """The cheapest way to answer `batch` patients, at the two smallest degrees that can."""
+    best: list[Choice] = []
+    precise = False
+    for degree in DEGREES:
+        choices = list(_choices(lowered, groupings, demand, batch, degree))
+        precise = precise or bool(choices)
+        if fitting := [choice for choice in choices if choice.cost < math.inf]:
+            best.append(min(fitting, key=lambda choice: choice.cost))
+        if len(best) == 2:
+            break
+    if best:
+        return min(best, key=lambda choice: choice.cost)
+    if precise:
+        raise RefusedError("this model cannot run encrypted: its layers are too large to hold as ciphertexts")
+    raise RefusedError(
+        f"this model cannot run encrypted: its {sum(demand.roots)} successive products, to within {demand.error:g}, "
+        "need a larger modulus than any secure CKKS parameters have. Use fewer layers, or allow a larger error"
+    )
+
+
+def _choices(
+    lowered: Lowered, groupings: Sequence[Windows], demand: Demand, batch: int, degree: int
+) -> Iterator[Choice]:
+    paired = len(lowered.steps) == 1 and batch > 1 and not (demand.blinded or demand.encrypted_weights)
+    needed = power_of_two(pieces(batch, 1 + paired))
+    # Full lanes need no rotation, which can repay empty slots; but a quota would count those.
+    widest = min(degree // 2, needed if demand.metered or batch == 1 else 4 * needed)
+    for windows in groupings:
+        for interleave in _powers(widest):
+            lanes = degree // 2 // interleave
+            for abreast in _powers(min(lanes, power_of_two(len(windows.columns))))[-5:]:
+                options = _tilings(lowered, windows, lanes, abreast)
+                layout = Layout(degree, interleave, paired, tuple(stage[0] for stage in options))
+                # The primes depend little on the tilings, and the best tilings much on the primes.
+                if (guess := choose_scales(demand, layout)) is None:
+                    continue
+                costs = _Costs(lowered, demand, layout, guess, pieces(batch, interleave * (1 + paired)))
+                cheapest = [min(stage, key=lambda t, i=index: costs.stage(i, t)) for index, stage in enumerate(options)]  # type: ignore[misc]
+                yield Choice(costs.total(), windows, layout, guess)
+                layout = replace(layout, tilings=tuple(cheapest))
+                if (scales := choose_scales(demand, layout)) is not None:
+                    yield Choice(replace(costs, layout=layout, scales=scales).total(), windows, layout, scales)
+
+
+def _powers(most: int) -> list[int]:
+    return [1 << exponent for exponent in range(most.bit_length())]
+
+
+def _tilings(lowered: Lowered, windows: Windows, lanes: int, abreast: int) -> list[list[Tiling]]:
+    """For each step, the tilings to choose from. All of one step leave their outputs in the same places.
+
+    A client lays out the first step's inputs as it is told. Later steps take theirs as they come.
+    """
+    groups, columns = windows.columns.shape
+    height = min(power_of_two(windows.rows), lanes // abreast)
+    options = [
+        [
+            Tiling(groups, windows.rows, columns, abreast, height, fold, diagonals, baby)
+            for fold in reversed(_powers(min(lanes // abreast // height, power_of_two(columns))))
+            for diagonals in reversed(_powers(min(height, power_of_two(pieces(columns, fold)))))
+            for baby in _powers(min(diagonals, 64))
+        ]
+    ]
+    for step in lowered.steps[1:]:
+        before, rows = options[-1][0], step.weights.shape[0]
+        height = min(power_of_two(rows), lanes)
+        diagonals = min(height, before.output_period)
+        fold = before.output_period // diagonals
+        options.append([Tiling(1, rows, before.width, 1, height, fold, diagonals, baby) for baby in _powers(diagonals)])
+    return options
+
+
+def _key_switch(level: int) -> float:
+    return 110 * level**2 + 170 * level + 210
+
+
+@dataclass(frozen=True)
+class _Costs:
+    lowered: Lowered
+    demand: Demand
+    layout: Layout
+    scales: Scales
+    blocks: int
+
+    def total(self) -> float:
+        stages = sum(self.stage(index, tiling) for index, tiling in enumerate(self.layout.tilings))
+        return self.blocks * stages * (self.layout.degree / 8192) ** 1.07
+
+    def stage(self, index: int, tiling: Tiling) -> float:
+        """One block through one step, with the encryption before the first and the decryption after the last."""
+        demand, degree, roots = self.demand, self.layout.degree, self.demand.roots[index]
+        spent = [
+            drop + between * (count - 1) for (drop, between), count in zip(self.scales.drops, demand.roots, strict=True)
+        ]
+        level = max(1, len(self.scales.prime_bits) - 1) - sum(spent[:index])
+        drop = self.scales.drops[index][0]
+        after = level - drop
+        if working_bytes(tiling, degree, level) > MOST_CIPHERTEXT_BYTES:
+            return math.inf
+
+        late = index > 0 and relinearises_late(tiling, demand.encrypted_weights)
+        switches = tiling.inputs * (tiling.baby - 1) + tiling.outputs * (tiling.giant - 1)
+        switches += tiling.outputs * tiling.giant * (late or demand.encrypted_weights)
+        switches += tiling.inputs * (index > 0 and not late)
+        folds = (tiling.fold * (1 if roots else self.layout.gain(demand.metered))).bit_length() - 1
+        each = 140 * level * drop + folds * _key_switch(after)
+        each += roots * 70 * after + (roots - 1) * (_key_switch(after) + 140 * after) if roots else 450 * after
+        encryption = 0 if index else tiling.inputs * (180 + 700 * level)
+        return (
+            encryption
+            + self._products(index, tiling, level, late)
+            + switches * _key_switch(level)
+            + tiling.outputs * each
+        )
+
+    def _products(self, index: int, tiling: Tiling, level: int, late: bool) -> float:
+        size = 8 * self.layout.degree * level
+        if self.demand.encrypted_weights:
+            return (
+                105 * level * tiling.products if 2 * size * tiling.products <= MOST_ENCRYPTED_WEIGHT_BYTES else math.inf
+            )
+        # As if the weights that are not zero fell on the diagonals at random.
+        products = -tiling.products * math.expm1(-self.lowered.steps[index].weights.nnz / tiling.products)
+        if tiling.period == 1 or (tiling.groups > 1 and tiling.height * tiling.fold == 1):
+            encodings = 0.0
+        else:
+            kept = min(products, MOST_ENCODED_BYTES / len(self.lowered.steps) / size)
+            encodings = products - kept + kept / _EXPECTED_USES / self.blocks
+        return level * (products * (78 if late else 52) + encodings * 140)
