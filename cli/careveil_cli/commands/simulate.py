@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from careveil.study.training import LearnerName
+from careveil_cli.results import show_results
 from careveil_cli.terminal import FILE, progress, say
 
 if TYPE_CHECKING:
@@ -50,7 +51,12 @@ def command(
             raise click.ClickException(f"{path}: there is no folder {path.parent}")
     written = read_study(study_file)
     if holdout is None:
-        holdout = written.learner.holdout if "holdout" in written.learner.model_fields_set else 0
+        # The hybrids choose their epochs on held-out patients.
+        wanted = "holdout" in written.learner.model_fields_set or (learner or written.learner.name) in (
+            "lr-mlp",
+            "svm-mlp",
+        )
+        holdout = written.learner.holdout if wanted else 0
     study = amended(
         written,
         learner={"holdout": holdout} | ({"name": learner} if learner else {}),
@@ -141,16 +147,4 @@ def _show(summary: dict[str, Any], guarantee: str, results: dict[str, Any]) -> N
         f"{summary['study']}: {summary['learner']} on {sites}, {summary['rounds']} {summary['aggregation']} rounds"
     )
     click.echo(guarantee)
-    if summary["learner"] == "statistics":
-        for name, column in results["statistics"]["columns"].items():
-            click.echo(f"{name}: mean {column['mean']:.4g}, sd {column['sd']:.3g}, missing {column['missing']:.0%}")
-    for name, curve in results.get("curves", {}).items():
-        for group, shares in {"all": curve["survival"], **curve["groups"]}.items():
-            points = ", ".join(f"{days}: {share:.3f}" for days, share in zip(curve["days"], shares, strict=True))
-            click.echo(f"{name}, {group}, share without the event by day: {points}")
-    for name, found in results.get("validation", {}).items():
-        click.echo(f"{name}, on held-out patients:")
-        for figure, value in found["model"].items():
-            if isinstance(value, float):
-                dummy = found["dummy"][figure]
-                click.echo(f"  {figure} {value:.3f}" + ("" if dummy is None else f" (dummy {dummy:.3f})"))
+    show_results(results, statistics=summary["learner"] == "statistics")

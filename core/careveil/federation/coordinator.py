@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from careveil.errors import ConflictError, InputError, RefusedError
 from careveil.federation.fixed_point import from_fixed
 from careveil.federation.messages import Position
@@ -14,6 +16,9 @@ from careveil.privacy.randomness import Floats
 
 if TYPE_CHECKING:
     from careveil.model import Model
+
+_SUMMED = "_stage_summed"
+_LOST = "_stage_lost"
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Coordinator:
     @classmethod
     def start(cls, plan: Plan, current: "Model | None" = None) -> Self:
         """A new run, from nothing or from the study's current model."""
-        state = plan.rounds[0].stage.begin(plan.recipe.start(current))
+        state = plan.rounds[0].stage.begin(plan.recipe.start(current) | {"round": np.array(0)})
         return cls(plan, Position(plan.digest, number=1, round=0, turn=0, state=state))
 
     @classmethod
@@ -72,6 +77,7 @@ class Coordinator:
                 state = planned.stage.update(state, values[:-1] / values[-1])
         else:
             state = planned.stage.update(state, self._totals(planned.stage, values, sites))
+        state = state | {_SUMMED: np.array(True)}
         if planned.in_turn and self.position.turn + 1 < sites and FINISHED not in state:
             turn = self.position.turn + 1
             return replace(self, position=replace(self.position, number=self.number + 1, turn=turn, state=state))
@@ -85,11 +91,14 @@ class Coordinator:
 
     def model(self) -> "Model":
         """The model so far, with its study."""
+        if _LOST in self.position.state:
+            stage = self.plan.rounds[int(self.position.state[_LOST])].stage.name
+            raise RefusedError(f'sites dropped out of every "{stage}" round, so there is no model; start a new run')
         return replace(self.plan.recipe.model(self.position.state), study=self.plan.study)
 
     def results(self) -> dict[str, Any]:
         """What the run found besides the model, as JSON values: cohort statistics, validation, curves."""
-        return self.plan.recipe.results(self.position.state)
+        return {} if _LOST in self.position.state else self.plan.recipe.results(self.position.state)
 
     def _totals(self, stage: SumStage, values: Floats, sites: int) -> dict[str, Total]:
         parts = stage.parts(self.position.state)
@@ -105,8 +114,13 @@ class Coordinator:
         rounds = self.plan.rounds
         planned = rounds[self.position.round]
         following = planned.following if FINISHED in state else self.position.round + 1
-        if following == planned.following:
-            state = planned.stage.end({name: array for name, array in state.items() if name != FINISHED})
+        if following < planned.following:
+            state = state | {"round": np.array(following - (planned.following - planned.stage.rounds))}
+        elif _SUMMED not in state and planned.essential:
+            # No later round could make up for it, so nothing more is asked of the sites.
+            following, state = len(rounds), state | {_LOST: np.array(self.position.round)}
+        else:
+            state = planned.stage.end({name: state[name] for name in state if name not in (FINISHED, _SUMMED)})
             if following < len(rounds):
-                state = rounds[following].stage.begin(state)
+                state = rounds[following].stage.begin(state | {"round": np.array(0)})
         return replace(self, position=Position(self.plan.digest, self.number + 1, following, 0, state))

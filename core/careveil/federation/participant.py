@@ -110,7 +110,8 @@ class Participant:
             self._warn(f"{stage.name}: training gave numbers that are not finite, so the site left the model as it was")
             change, weight = np.zeros(len(change)), int(self.plan.private)
         if svt is not None:
-            change = sparse_vector(change, max(1, stage.steps_taken(rows)) if stage.steps_taken else stage.steps, svt)
+            taken = stage.steps_taken(asked.state, rows) if stage.steps_taken else stage.steps
+            change = sparse_vector(change, max(taken, 1), svt)
         return np.append(change.astype(np.float64) * weight, weight)
 
     def _warn(self, message: str) -> None:

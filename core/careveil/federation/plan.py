@@ -34,6 +34,10 @@ class Round:
         return isinstance(self.stage, SumStage) and self.stage.held_out
 
     @property
+    def essential(self) -> bool:
+        return isinstance(self.stage, LocalStage) or not (self.stage.optional or self.stage.held_out)
+
+    @property
     def in_turn(self) -> bool:
         return isinstance(self.stage, LocalStage) and self.stage.in_turn
 

@@ -4,7 +4,7 @@ A learner never adds noise, clips or counts budget. It says what is summed, and 
 public: it may hold only what comes from the study or from those totals.
 
 Under differential privacy any round can be lost, so a learner must give a sound model however few of a stage's rounds
-complete, and a stage that matters has at least two.
+complete, and a stage that matters has at least two. Sites can also leave and come back, so totals can change in size.
 """
 
 from collections.abc import Callable, Mapping
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from careveil.model import Model
 
 State = dict[str, NDArray[Any]]
-"""Named arrays of numbers. Names that begin with `_` stay with the coordinator, which keeps requests small."""
+"""Named arrays of numbers. Names that begin with `_` stay with the coordinator, which keeps requests small.
+
+The coordinator itself sets `round`: how many of the stage's planned rounds have passed, lost ones included.
+"""
 
 FINISHED = "_finished"
 """An update that returns a state with this name in it ends its stage early."""
@@ -93,6 +96,8 @@ class SumStage:
     update: Callable[[State, Mapping[str, Total]], State]
     begin: Callable[[State], State] = _unchanged
     end: Callable[[State], State] = _unchanged
+    optional: bool = False
+    """The model is sound even if all its rounds are lost."""
     held_out: bool = False
     """It reads the held-out patients. They are in no other stage, so they have a whole budget of their own."""
 
@@ -116,7 +121,7 @@ class LocalStage:
     end: Callable[[State], State] = _unchanged
     in_turn: bool = False
     """In each round the sites train one after another, and `update` gets each one's change."""
-    steps_taken: Callable[[Rows], int] | None = None
+    steps_taken: Callable[[State, Rows], int] | None = None
     """The steps that a site takes without differential privacy, if that is not `steps`."""
 
 
@@ -137,3 +142,5 @@ class Recipe:
     model: Callable[[State], "Model"]
     results: Callable[[State], dict[str, Any]] = _nothing
     """What the run found besides the model, as JSON values."""
+    require: Callable[[], None] = lambda: None
+    """Raises if this machine lacks what training needs, so that a site can decline before it is charged."""

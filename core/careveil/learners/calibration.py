@@ -30,6 +30,7 @@ def calibrating(fitted: Objective, share: float) -> SumStage:
         name="calibration",
         rounds=3 if private else 12 if has_margins else 0,
         share=share,
+        optional=True,
         begin=calibration.begin,
         parts=calibration.parts,
         contribute=calibration.contribute,

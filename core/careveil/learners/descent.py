@@ -14,6 +14,8 @@ import numpy as np
 
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
+from careveil.learners.lasso import shrunk, sparse_minimum
+from careveil.learners.moments import roster_changed
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.accounting import gaussian_noise
@@ -21,19 +23,13 @@ from careveil.privacy.clipping import Dense, Outer, Terms
 from careveil.privacy.randomness import Floats
 
 _MOST_CORRELATED_COLUMNS = 250
-K = dict(
-    rounds=24,
-    gram=0.1,
-    mom=0.5,
-    reach=1.0,
-    clip=0.35,
-    minclip=0.6,
-    tail=0.5,
-    unc=0.5,
-    describe=0.15,
-    cal=0.07,
-    step=1.0,
-)
+# These were chosen on fifteen public and synthetic tables of 200 to 60,000 rows. Accuracy is flat around each.
+_ROUNDS = 24
+_CORRELATION_SHARE = 0.05
+_MOMENTUM = 0.3
+_REACH = 0.8
+_AVERAGED = 0.6
+"""The model is the mean of the weights over this last share of the rounds."""
 
 
 def descent_stages(objective: Objective, share: float) -> tuple[SumStage, SumStage]:
@@ -41,7 +37,8 @@ def descent_stages(objective: Objective, share: float) -> tuple[SumStage, SumSta
     correlating = SumStage(
         name="correlations",
         rounds=2 if len(layout_of(objective.study).low) <= _MOST_CORRELATED_COLUMNS else 0,
-        share=share * K["gram"],
+        share=share * _CORRELATION_SHARE,
+        optional=True,
         parts=descent.product_parts,
         contribute=descent.products,
         update=descent.add_products,
@@ -66,7 +63,7 @@ class _Descent:
 
     @property
     def rounds(self) -> int:
-        return self.objective.study.learner.rounds or int(K["rounds"])
+        return self.objective.study.learner.rounds or _ROUNDS
 
     @cached_property
     def noise(self) -> float:
@@ -119,10 +116,15 @@ class _Descent:
 
     def parts(self, state: State) -> dict[str, Part]:
         size = float(state["gradient_size"])
-        slack = float(np.clip(K["clip"] * math.sqrt(self.ampleness(self.scaling(state))), K["minclip"], 30))
+        scaling = self.scaling(state)
+        slack = float(np.clip(0.2 * math.sqrt(self.ampleness(scaling)), 0.4, 30))
+        shares, spans = self.objective.shares(scaling), zip(self.objective.losses, self.objective.spans, strict=True)
+        least = math.sqrt(scaling.columns + 1) * max(loss.least_clip(shares[span]) for loss, span in spans)
+        clip = max(size * slack, least * max(1, slack / 5))
         return {
-            "gradient": Part(state["weights"].shape, size * slack, 0.97),
-            "size": Part((1,), size * max(slack, 2.5) / 2, 0.03),
+            "gradient": Part(state["weights"].shape, clip, 0.96),
+            "patients": Part((1,), 1.0, 0.01),
+            "size": Part((1,), max(clip, 2.5 * size) / 2, 0.03),
         }
 
     def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
@@ -136,9 +138,14 @@ class _Descent:
         # Measured from the middle of what it can be, a size needs half the noise.
         sizes = np.zeros((len(design), 1))
         sizes[rows.patients.starts, 0] = gradient.norms(rows.patients) - self.parts(state)["size"].clip
-        return {"gradient": gradient, "size": Dense(sizes)}
+        return {"gradient": gradient, "size": Dense(sizes), "patients": Dense(rows.weights[:, None])}
 
     def update(self, state: State, totals: Mapping[str, Total]) -> State:
+        if roster_changed(state, totals["patients"]):
+            state = state | {
+                "patients": totals["patients"].value[0],
+                "patients_noise": np.array(totals["patients"].noise),
+            }
         scaling, weights, done = self.scaling(state), state["weights"], int(state["_descent_rounds"]) + 1
         patients, noise = scaling.patients, totals["gradient"].noise / scaling.patients
         offset = weights - self.objective.anchor(scaling)
@@ -155,10 +162,10 @@ class _Descent:
             step = -(gradient @ state["_axes"] / curvature) @ state["_axes"].T
         else:
             step = -gradient / curvature
-        step += 0 if overshot else K["mom"] * last
+        step += 0 if overshot else _MOMENTUM * last
         weights = weights + step
 
-        averaged = max(1, done - int(self.rounds * (1 - K["tail"])))
+        averaged = max(1, done - int(self.rounds * (1 - _AVERAGED)))
         size, cap = float(state["gradient_size"]), self.parts(state)["size"].clip
         found = float(totals["size"].value[0]) / patients + cap
         trust = 1 / (1.5 + (totals["size"].noise / patients / (0.15 * size)) ** 2)
@@ -178,7 +185,7 @@ class _Descent:
         axes = state.get("_axes")
         if l1:
             anchor, limit = self.objective.anchor(scaling), l1 / scaling.patients / self._stiffness(scaling)
-            weights = anchor + _sparse(weights - anchor, axes, state["_spread"], limit)
+            weights = anchor + _sparse(weights - anchor, axes, state["_spread"] + state["_spread_doubt"], limit)
         slopes = weights * (np.arange(weights.shape[1]) < weights.shape[1] - 1)
         spread = np.sqrt(np.square(slopes if axes is None else slopes @ axes) @ state["_spread"])
         kept = {name: array for name, array in state.items() if not name.startswith(("_descent", "_axes", "_spread"))}
@@ -194,9 +201,9 @@ class _Descent:
         spans = zip(self.objective.losses, self.objective.spans, strict=True)
         typical = np.concatenate([np.full(span.stop - span.start, loss.typical_score) for loss, span in spans])
         # All steps together go as far as makes the noise in a weight equal to a typical weight.
-        whole_way = K["reach"] * typical / math.sqrt(scaling.columns) / (noise / math.sqrt(self.rounds))
-        brake = self.rounds / (1 - K["mom"]) / whole_way + self.objective.penalties(scaling)[1] / scaling.patients
-        stiffness = caution * np.outer(self._stiffness(scaling), state["_spread"] + state["_spread_doubt"]) / K["step"]
+        whole_way = _REACH * typical / math.sqrt(scaling.columns) / (noise / math.sqrt(self.rounds))
+        brake = self.rounds / (1 - _MOMENTUM) / whole_way + self.objective.penalties(scaling)[1] / scaling.patients
+        stiffness = caution * np.outer(self._stiffness(scaling), state["_spread"] + state["_spread_doubt"])
         return np.asarray(stiffness + brake[:, None])
 
 
@@ -211,18 +218,14 @@ def _spectrum(state: State, scaling: Scaling) -> State:
     excess = products - level * np.eye(columns)
     signal = max(1 - (noise * columns) ** 2 / max(float(np.square(excess).sum()), 1e-300), 0.0)
     spread, axes = np.linalg.eigh(excess * signal)
-    doubt = K["unc"] * min(2 * noise * math.sqrt(columns), 1.0)
+    doubt = min(noise * math.sqrt(columns), 0.5)
     return {"_axes": axes, "_spread": np.maximum(spread + level, 0), "_spread_doubt": np.array(doubt + 1e-3)}
 
 
 def _sparse(offset: Floats, axes: Floats | None, spread: Floats, limit: Floats) -> Floats:
-    """The lasso on the quadratic approximation of the loss around `offset` (Wang and Leng, 2007), by FISTA."""
-    spread = np.maximum(spread, 1e-3)
-    rate = 1 / spread.max()
-    limits = rate * np.outer(limit, np.arange(offset.shape[1]) < offset.shape[1] - 1)
-    sparse = ahead = offset
-    for turn in range(1 if axes is None else 300):
-        moved = ahead if axes is None else ahead - rate * ((ahead - offset) @ axes * spread) @ axes.T
-        sparse, before = moved - np.clip(moved, -limits, limits), sparse
-        ahead = sparse + turn / (turn + 3) * (sparse - before)
-    return sparse
+    """The lasso on the quadratic approximation of the loss around `offset` (Wang and Leng, 2007)."""
+    limits = np.outer(limit, np.arange(offset.shape[1]) < offset.shape[1] - 1)
+    if axes is None:
+        return shrunk(offset, limits)
+    hessian, flat = (axes * spread) @ axes.T, np.zeros(len(axes))
+    return np.array([sparse_minimum(hessian, flat, start, each) for start, each in zip(offset, limits, strict=True)])

@@ -7,7 +7,8 @@ import numpy as np
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Recipe, State, SumStage
 from careveil.learners.calibration import calibrated, calibrating
-from careveil.learners.descent import K, descent_stages
+from careveil.learners.current import same_variables
+from careveil.learners.descent import descent_stages
 from careveil.learners.life_table import LifeTable
 from careveil.learners.moments import describing
 from careveil.learners.newton import newton_stage
@@ -21,10 +22,10 @@ def recipe(study: Study) -> Recipe:
     objective, table = Objective(study, study.learner.name), LifeTable(study)
     return Recipe(
         stages=(
-            describing(study, K["describe"]),
+            describing(study, 0.12),
             table.stage(0.1),
-            *fitting(study, study.learner.name, 1 - K["describe"] - K["cal"]),
-            calibrating(objective, K["cal"]),
+            *fitting(study, study.learner.name, 0.81),
+            calibrating(objective, 0.07),
         ),
         start=partial(_carried_over, study),
         model=partial(linear_model, study),
@@ -57,10 +58,10 @@ def _carried_over(study: Study, current: Model | None) -> State:
     A model of another kind, or for other columns or targets, is no starting point.
     """
     layout = layout_of(study)
-    if current is None or current.study is None or len(current.layers) > 1:
+    if current is None or not same_variables(study, current):
         return {}
-    layer, same = current.layers[0], current.preprocessing.names == layout.names
-    if not (isinstance(layer, Affine) and same and current.study.targets == study.targets):
+    layer, *later = current.layers
+    if later or not isinstance(layer, Affine):
         return {}
     features = len(layout.names)
     weights = np.zeros((len(layer.bias), 2 * features + 1))

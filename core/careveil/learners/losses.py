@@ -42,6 +42,10 @@ class Loss:
         """About the most that the mean curvature of each score can be."""
         return np.ones(len(means))
 
+    def least_clip(self, means: Floats) -> float:
+        """The slope below which clipping costs more signal than it saves noise."""
+        return 0.0
+
     def first_shape(self, private: bool) -> Floats:
         return np.zeros(0)
 
@@ -71,6 +75,9 @@ class Logistic(Loss):
 
     def stiffness(self, means: Floats) -> Floats:
         return means * (1 - means)
+
+    def least_clip(self, means: Floats) -> float:
+        return _minority_slope(means)
 
 
 class Softmax(Logistic):
@@ -113,6 +120,9 @@ class SquaredHinge(Loss):
 
     def stiffness(self, means: Floats) -> Floats:
         return np.full(len(means), 2.0)
+
+    def least_clip(self, means: Floats) -> float:
+        return 4 * _minority_slope(means)
 
     @staticmethod
     def _shortfall(scores: Floats, y: Floats) -> Floats:
@@ -219,6 +229,9 @@ class Hazard(Loss):
     def stiffness(self, means: Floats) -> Floats:
         return 1.3 * means
 
+    def least_clip(self, means: Floats) -> float:
+        return 0.7
+
     def evidence(self, scores: Floats, y: Floats, shape: Floats) -> Floats:
         steps, interval = np.arange(self.intervals), y[:, 1:2]
         events = (steps == interval) * (y[:, 0] * _credit(self._hazards(scores, y, shape)[1]))[:, None]
@@ -234,6 +247,12 @@ class Hazard(Loss):
         interval = y[:, 1].astype(np.int64)
         lived = (np.cumsum(shape) - shape)[interval] + shape[interval] * y[:, 2]
         return lived * _risk(scores), shape[interval] * _risk(scores)
+
+
+def _minority_slope(means: Floats) -> float:
+    """A rare class's few patients carry the signal, with slopes near 1. Clipping them would only drive it rarer."""
+    shares = means if len(means) > 1 else np.append(means, 1 - means)
+    return float(0.15 + 0.65 * ((shares.max() - shares.min()) / (shares.max() + shares.min())) ** 2)
 
 
 def _risk(scores: Floats) -> Floats:

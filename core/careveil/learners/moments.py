@@ -99,20 +99,23 @@ class _Moments:
         mean_clip = max(math.sqrt((nearest**2).sum() + gains.sum()), 1e-9)
         square_clip = float(np.linalg.norm(np.maximum(furthest[self.numeric] ** 2 - 1, 1)))
         missing_clip = math.sqrt(variables)
+        square_share, missing_share = 0.3, 0.15
         if not self.unbiased:
-            # The more patients there are to each unit of noise, the fewer need to be clipped.
+            # With few patients to each unit of noise, more are clipped, and the budget goes to the means.
             ample = float(state["patients"] / max(state["patients_noise"], 1e-9)) / math.sqrt(columns)
-            slack = 1.1 if first else 1.1 + 0.04 * ample
+            slack = 1.1 if first else 0.9 + 0.04 * ample
+            square_share *= min(max(ample / 6, 0.15), 1)
+            missing_share *= 1 if first or state["missing"].any() else 0.3
             mean_clip = min(mean_clip, slack * math.sqrt(columns) * (1.5 if first else 1))
             square_clip = min(square_clip, slack * math.sqrt(2 * numbers) + 2)
             missing_clip = min(missing_clip, slack * math.sqrt(1 + variables / 5))
         parts = {
             "patients": Part((1,), 1.0, 0.06),
             "mean": Part((columns,), mean_clip, 0.55),
-            "missing": Part((variables,), missing_clip, 0.15),
+            "missing": Part((variables,), missing_clip, missing_share),
         }
         if numbers and not (first and self.private):
-            parts["square"] = Part((numbers,), square_clip, 0.3)
+            parts["square"] = Part((numbers,), square_clip, square_share)
         return parts
 
     def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
@@ -169,12 +172,19 @@ class _Moments:
         return np.maximum(np.sqrt(state["variance"]), least)
 
 
+def roster_changed(state: State, patients: Total) -> bool:
+    """Whether a new count differs from the known one by more than noise, as when a site has left or come back."""
+    return bool(abs(patients.value[0] - state["patients"]) > 4.5 * math.hypot(patients.noise, state["patients_noise"]))
+
+
 def _counts(state: State, patients: Total, missing: Total) -> State:
     """The number of patients and each variable's share missing, from all rounds so far, weighted by precision."""
     count, noise = float(patients.value[0]), patients.noise
     if noise == 0:
         return {"patients": np.array(count), "missing": missing.value / max(count, 1)}
-    if state["described"] > 0:
+    if state["described"] == 0 or roster_changed(state, patients):
+        state = state | {"_missing_precision": np.array(0.0)}
+    else:
         weight = float(state["patients_noise"] ** 2 / (state["patients_noise"] ** 2 + noise**2))
         count, noise = float(state["patients"]) * (1 - weight) + count * weight, noise * math.sqrt(weight)
     count = max(count, noise)

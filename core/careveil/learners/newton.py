@@ -1,7 +1,7 @@
 """Fitting without differential privacy: Newton's method on exact sums, which finds the optimum of the pooled rows.
 
 Each round sums the loss, its gradient and its Hessian at a trial point, and a point that is no better is pulled back.
-Where the Hessian would be too large to send, L-BFGS stands in for it. The lasso's penalty is handled one orthant at a
+Where the Hessian would be too large to send, L-BFGS stands in for it, under the lasso's penalty one orthant at a
 time (Andrew and Gao, 2007).
 """
 
@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
+from careveil.learners.lasso import shrunk, sparse_minimum
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Dense, Outer, Terms
@@ -99,43 +101,37 @@ class _Newton:
         if value > state["_newton_value"] + _ROUNDING:
             return state | {"trial": state["weights"] + (trial - state["weights"]) * _backtrack(state, value)}
 
-        gradient = totals["gradient"].value + l2 * offset
-        steepest = _steepest(gradient, offset, l1 * penalised)
+        gradient, limits = totals["gradient"].value + l2 * offset, l1 * penalised
         state = state | self._remembered(state, gradient)
         if self.exact:
-            movable = (offset != 0) | (steepest != 0) | ~penalised | (l1 == 0)
-            step = self._newton_step(totals, steepest, movable, offset if l1 else None, l2 * penalised)
+            step = self._newton_step(totals, gradient, offset, limits, l2 * penalised)
+            promised = -(step * gradient + limits * (np.abs(offset + step) - np.abs(offset))).sum()
         else:
-            step = _quasi_newton_step(state, steepest, scaling.patients)
-            step *= ((step * steepest < 0) | (offset != 0) | ~penalised) if l1 else 1
-        promised = -float((step * steepest).sum())
-        if l1:
-            orthant = np.where(offset != 0, np.sign(offset), -np.sign(steepest))
-            step = np.where(penalised & ((offset + step) * orthant <= 0), -offset, step)
+            step, promised = _orthant_step(state, gradient, offset, limits, scaling.patients)
         state |= {
             "weights": trial,
             "trial": np.where(penalised, anchor + (offset + step), trial + step),
             "_newton_value": np.array(value),
             "_newton_promised": np.array(promised),
         }
-        return self._settle(state, totals, promised / scaling.patients)
+        return self._settle(state, totals, float(promised) / scaling.patients)
 
     def _settle(self, state: State, totals: Mapping[str, Total], promised: float) -> State:
         """Once the weights have nearly stopped, move the losses' shapes. The fit is finished when those stop too."""
         shapes = {
             f"shape{number}": loss.reshaped(state[f"shape{number}"], totals[f"evidence{number}"].value)
             for number, loss in enumerate(self.objective.losses)
+            if state[f"shape{number}"].size
         }
-        moved = max(np.abs(shape / state[name] - 1).max(initial=0) for name, shape in shapes.items())
-        if moved > 1e-6 and promised < 1e-4 * min(
-            1.0, *(shape.max(initial=1e-9) for shape in shapes.values() if shape.size)
-        ):
-            # The loss itself has changed, so values are compared afresh from the point just accepted.
-            fresh = {"_newton_value": np.array(np.inf), "trial": state["trial" if self.exact else "weights"]}
-            return state | shapes | fresh
-        if moved <= 1e-6 and promised < (1e-10 if self.exact else 1e-13):
-            return state | {"weights": state["trial"], FINISHED: np.array(True)}
-        return state
+        if all(np.allclose(shape, state[name], rtol=1e-6, atol=0) for name, shape in shapes.items()):
+            settled = promised < (1e-10 if self.exact else 1e-13)
+            return state | {"weights": state["trial"], FINISHED: np.array(True)} if settled else state
+        if promised > 1e-4 * min(1.0, *(shape.max() for shape in shapes.values())):
+            return state
+        # The loss itself changes here, so its values are compared afresh.
+        return (
+            state | shapes | {"_newton_value": np.array(np.inf), "trial": state["trial" if self.exact else "weights"]}
+        )
 
     def _remembered(self, state: State, gradient: Floats) -> State:
         if self.exact:
@@ -149,9 +145,9 @@ class _Newton:
         return found
 
     def _newton_step(
-        self, totals: Mapping[str, Total], steepest: Floats, movable: Floats, offset: Floats | None, ridge: Floats
+        self, totals: Mapping[str, Total], gradient: Floats, offset: Floats, limits: Floats, ridge: Floats
     ) -> Floats:
-        step, columns = np.zeros_like(steepest), steepest.shape[1]
+        step, columns = np.zeros_like(gradient), gradient.shape[1]
         for number, span in enumerate(self.objective.spans):
             width = span.stop - span.start
             blocks = np.zeros((width, columns, width, columns))
@@ -160,24 +156,22 @@ class _Newton:
             hessian = blocks.reshape(width * columns, -1)
             # The damping gives a definite step where columns repeat one another or a softmax is shifted as a whole.
             hessian += np.diag(np.tile(ridge, width) + 1e-5 + 1e-10 * hessian.diagonal().mean())
-            slope, free = steepest[span].ravel(), movable[span].ravel().astype(bool)
-            at_zero = np.zeros_like(free) if offset is None else (offset[span] == 0).ravel()
-            at_zero[columns - 1 :: columns] = False
-            while True:
-                found = np.zeros(len(slope))
-                found[free] = -np.linalg.solve(hessian[np.ix_(free, free)], slope[free])
-                # A weight at zero may only leave it downhill.
-                uphill = at_zero & (found * slope > 0)
-                if not uphill.any():
-                    break
-                free &= ~uphill
+            slope, start = gradient[span].ravel(), offset[span].ravel()
+            if limits.any():
+                found = sparse_minimum(hessian, slope, start, np.tile(limits, width)) - start
+            else:
+                found = -np.linalg.solve(hessian, slope)
             step[span] = found.reshape(width, columns)
         return step
 
 
-def _steepest(gradient: Floats, offset: Floats, l1: Floats) -> Floats:
-    """The shortest subgradient of the smooth part plus the lasso's penalty."""
-    return np.where(offset != 0, gradient + l1 * np.sign(offset), gradient - np.clip(gradient, -l1, l1))
+def _orthant_step(state: State, gradient: Floats, offset: Floats, limits: Floats, rows: float) -> tuple[Floats, float]:
+    """A step of L-BFGS in which no weight under the lasso's penalty changes sign, and the gain that it promises."""
+    steepest = np.where(offset != 0, gradient + limits * np.sign(offset), shrunk(gradient, limits))
+    step = _quasi_newton_step(state, steepest, rows, free=(limits == 0) | (offset != 0) | (steepest != 0))
+    orthant = np.where(offset != 0, np.sign(offset), -np.sign(steepest))
+    promised = -float((step * steepest).sum())
+    return np.where((limits > 0) & ((offset + step) * orthant <= 0), -offset, step), promised
 
 
 def _backtrack(state: State, value: float) -> float:
@@ -186,15 +180,17 @@ def _backtrack(state: State, value: float) -> float:
     return float(np.clip(promised / (2 * (value - state["_newton_value"] + promised)), 0.1, 0.5))
 
 
-def _quasi_newton_step(state: State, steepest: Floats, rows: float) -> Floats:
-    steps, changes, direction = state["_newton_steps"], state["_newton_changes"], -steepest.ravel()
-    if not len(steps):
+def _quasi_newton_step(state: State, steepest: Floats, rows: float, free: NDArray[np.bool_]) -> Floats:
+    steps, changes = state["_newton_steps"] * free.ravel(), state["_newton_changes"] * free.ravel()
+    pairs = [(step, change) for step, change in zip(steps, changes, strict=True) if step @ change > 0]
+    if not pairs:
         return -steepest / max(float(np.linalg.norm(steepest)), rows)
-    amounts = []
-    for step, change in zip(steps[::-1], changes[::-1], strict=True):
+    direction, amounts = -steepest.ravel(), []
+    for step, change in reversed(pairs):
         amounts.append(step @ direction / (step @ change))
         direction = direction - amounts[-1] * change
-    direction = direction * (steps[-1] @ changes[-1]) / (changes[-1] @ changes[-1])
-    for step, change, amount in zip(steps, changes, amounts[::-1], strict=True):
+    step, change = pairs[-1]
+    direction = direction * (step @ change) / (change @ change)
+    for (step, change), amount in zip(pairs, reversed(amounts), strict=True):
         direction = direction + (amount - change @ direction / (step @ change)) * step
     return np.asarray(direction.reshape(steepest.shape))

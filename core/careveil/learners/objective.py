@@ -22,9 +22,9 @@ from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
 
 _FOR_NUMBERS = {"svm": losses.SquaredTube, "median": losses.Median, "huber": losses.Huber}
-_SUITS = {
+_SUITS: dict[str, tuple[str, ...]] = {
     "logistic": ("binary", "multiclass"),
-    "svm": ("binary", "multiclass", "continuous"),
+    **dict.fromkeys(("svm", "trees", "mlp", "lr-mlp", "svm-mlp"), ("binary", "multiclass", "continuous")),
     "median": ("continuous",),
     "huber": ("continuous",),
     "hazard": ("survival",),

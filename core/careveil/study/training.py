@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from careveil.study.nonlinear import Network, Trees
 from careveil.study.section import Section
 
 LearnerName = Literal[
@@ -40,6 +41,8 @@ class Learner(Section):
     """The lasso's part of the elastic net's penalty."""
     by: str | None = None
     """A feature with categories. Kaplan-Meier draws one curve for each."""
+    trees: Trees = Trees()
+    network: Network = Network()
 
 
 class Svt(Section):

@@ -1,0 +1,23 @@
+"""What a run found, as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+
+def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> None:
+    """Print any curves and validation figures, and on request the cohort's statistics."""
+    if statistics and "statistics" in results:
+        for name, column in results["statistics"]["columns"].items():
+            click.echo(f"{name}: mean {column['mean']:.4g}, sd {column['sd']:.3g}, missing {column['missing']:.0%}")
+    for name, curve in results.get("curves", {}).items():
+        for group, shares in {"all": curve["survival"], **curve["groups"]}.items():
+            points = ", ".join(f"{days}: {share:.3f}" for days, share in zip(curve["days"], shares, strict=True))
+            click.echo(f"{name}, {group}, share without the event by day: {points}")
+    for name, found in results.get("validation", {}).items():
+        click.echo(f"{name}, on held-out patients:")
+        for figure, value in found["model"].items():
+            if isinstance(value, float):
+                dummy = found["dummy"][figure]
+                click.echo(f"  {figure} {value:.3f}" + ("" if dummy is None else f" (dummy {dummy:.3f})"))
