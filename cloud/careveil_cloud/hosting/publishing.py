@@ -20,7 +20,7 @@ class Terms(BaseModel):
     quota: int | None = Field(default=None, ge=0, le=quotas.MOST)
     """Patients for each site. Left out: as before, or at first 100, and for a linear model at most its features."""
     decoys: int = Field(default=16, ge=0, le=256)
-    """A tree model's cut points are padded to this many for each feature."""
+    """A tree model's cut points are padded to a multiple of this for each feature."""
     dummy_leaves: bool = True
     blind: bool = False
     """Each score is multiplied by a random positive number, so that a site learns the class."""
@@ -42,7 +42,7 @@ def publish(cloud: Cloud, name: str, content: bytes, terms: Terms, user: str) ->
 
     revealed_after = exact_after(Model.from_bytes(content))
     options = terms.model_dump(exclude={"quota"})
-    compiled = evaluation.compile_circuit(cloud, orders.Compile(content, 1, offers.protection(cloud, content, options)))
+    compiled = evaluation.compile_circuit(cloud, orders.Compile(content, 1, options))
     with cloud.changes.write() as change:
         connection = change.connection
         if any(found.serving == "download" for found in models.list_versions(connection, name)):
@@ -54,7 +54,7 @@ def publish(cloud: Cloud, name: str, content: bytes, terms: Terms, user: str) ->
         if quota is None:
             quota = min(USUAL_QUOTA, revealed_after - 1) if revealed_after else USUAL_QUOTA
         quotas.set_quota(connection, name, quota)
-        cloud.audit.record(connection, user, "quota.set", model=name, site=None, patients=quota)
+        cloud.audit.record(connection, user, "quota.set", model=name, site=None, quota=quota)
         models.promote(cloud, change, name, version, user=user)
     return Published(name, version, quota, revealed_after)
 
@@ -63,4 +63,4 @@ def change_quota(cloud: Cloud, name: str, patients: int, site: str | None, user:
     with cloud.database.write() as connection:
         quotas.list_use(connection, name)
         quotas.set_quota(connection, name, patients, site)
-        cloud.audit.record(connection, user, "quota.set", model=name, site=site, patients=patients)
+        cloud.audit.record(connection, user, "quota.set", model=name, site=site, quota=patients)

@@ -28,8 +28,8 @@ def check_keys(cloud: Cloud, keys: KeySet, upload: KeyUpload) -> None:
         _load(cloud, process, keys, upload)
 
 
-def evaluate(cloud: Cloud, keys: KeySet, request: bytes, most_patients: int | None = None) -> orders.Evaluated:
-    order = orders.Evaluate(keys.name, request, most_patients)
+def evaluate(cloud: Cloud, keys: KeySet, request: bytes, most_rows: int | None = None) -> orders.Evaluated:
+    order = orders.Evaluate(keys.name, request, most_rows)
     with cloud.pool.lend(keys, _QUEUE_SECONDS) as process:
         answer = _ask(cloud, process, order)
         if isinstance(answer, orders.NotLoaded):
@@ -43,7 +43,9 @@ def evaluate(cloud: Cloud, keys: KeySet, request: bytes, most_patients: int | No
 def _load(cloud: Cloud, process: Process, keys: KeySet, upload: KeyUpload) -> None:
     with cloud.database.read() as connection:
         circuit = upload.own_circuit or key_sets.circuit(connection, keys)
-    order = orders.Load(keys.name, upload.evaluation_keys, circuit, is_own=keys.model is None)
+    order = orders.Load(
+        keys.name, upload.evaluation_keys, circuit, keys.model is None, cloud.settings.inference.cache_bytes
+    )
     _expect(orders.Loaded, _ask(cloud, process, order))
 
 

@@ -1,8 +1,5 @@
 """The circuits of the registry's models, each compiled when a site first asks for its batch."""
 
-import hmac
-from typing import Any
-
 from sqlalchemy import Connection, select
 
 from careveil import trust
@@ -27,8 +24,7 @@ def offer(cloud: Cloud, site: str, name: str, batch: int) -> CircuitOffer:
         remaining = quotas.remaining(connection, name, site)
     if spec is None:
         spec = _compile(cloud, found, batch)
-    blind = found.serving == "hosted" and found.provenance["protection"]["blind"]
-    listing = Listing(model=name, version=found.version, batch=batch, spec=spec, blind=blind)
+    listing = Listing(model=name, version=found.version, batch=batch, spec=spec)
     signed = trust.sign(cloud.signing_key, "circuit", listing.SerializeToString())
     return CircuitOffer(listing=signed.content, signature=signed.signature, remaining=remaining)
 
@@ -36,11 +32,6 @@ def offer(cloud: Cloud, site: str, name: str, batch: int) -> CircuitOffer:
 def check_batch(batch: int) -> None:
     if batch not in BATCHES:
         raise InputError(f"a circuit's batch is a power of two from 1 to {BATCHES[-1]}")
-
-
-def protection(cloud: Cloud, model: bytes, options: dict[str, Any]) -> orders.Protection:
-    """Every circuit of one model has the same decoys, since the cut points common to two draws are the real ones."""
-    return orders.Protection(**options, seed=hmac.digest(cloud.secret("decoys"), model, "sha256"))
 
 
 def keep(connection: Connection, name: str, version: int, batch: int, compiled: orders.Compiled) -> None:
@@ -55,8 +46,7 @@ def _spec(connection: Connection, found: models.Version, batch: int) -> bytes | 
 def _compile(cloud: Cloud, found: models.Version, batch: int) -> bytes | None:
     with cloud.database.read() as connection:
         if found.serving == "hosted":
-            model = models.withheld(connection, found)
-            order = orders.Compile(model, batch, protection(cloud, model, found.provenance["protection"]))
+            order = orders.Compile(models.withheld(connection, found), batch, found.provenance["protection"])
         else:
             order = orders.Compile(models.download(connection, found).content, batch, None)
     compiled = evaluation.compile_circuit(cloud, order)

@@ -1,19 +1,15 @@
 """What a service and its evaluating processes say to each other. None of it is stored."""
 
+from typing import Any
+
 from msgspec import Struct
 
 
 class Compile(Struct, tag=True):
     model: bytes
     batch: int
-    protection: "Protection | None"
-
-
-class Protection(Struct):
-    decoys: int
-    dummy_leaves: bool
-    blind: bool
-    seed: bytes
+    protection: dict[str, Any] | None
+    """The arguments of `he.Protection`, for a hosted model."""
 
 
 class Compiled(Struct, tag=True):
@@ -29,13 +25,14 @@ class Load(Struct, tag=True):
     circuit: bytes
     is_own: bool
     """The circuit is the site's, and its weights are encrypted."""
+    cache_bytes: int
 
 
 class Evaluate(Struct, tag=True):
     keys: str
     request: bytes
-    most_patients: int | None = None
-    """A request that can hold more is checked and counted, and not evaluated."""
+    most_rows: int | None = None
+    """A request for more is checked and counted, and not evaluated."""
 
 
 class Evaluated(Struct, tag=True):

@@ -62,7 +62,7 @@ def evaluate(keys_id: str) -> Response:
         is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 1)
     evaluated = evaluation.evaluate(cloud, keys, request.get_data(), MOST_PATIENTS_AT_ONCE)
     if evaluated.reply is None:
-        raise TooLargeError(f"a request that can hold more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
+        raise TooLargeError(f"a request for more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
     if keys.model and is_metered:
         # Charged after the work, so that a bad request is free, and on disk before the reply leaves.
         with cloud.database.write() as connection:
@@ -79,7 +79,7 @@ def submit(keys_id: str) -> Status:
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
         is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
-    capacity = evaluation.evaluate(cloud, keys, body, most_patients=0).capacity
+    capacity = evaluation.evaluate(cloud, keys, body, most_rows=0).capacity
     job_id = hashlib.sha256(keys.name.encode() + body).hexdigest()
     arguments = {"version": 1, "keys": keys.id, "model": keys.model, "charged": capacity if is_metered else 0}
     with cloud.database.write() as connection:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63\x61reveil/wire/serving.proto\x12\rcareveil.wire\"U\n\x07Listing\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\r\n\x05\x62\x61tch\x18\x03 \x01(\r\x12\x0c\n\x04spec\x18\x04 \x01(\x0c\x12\r\n\x05\x62lind\x18\x05 \x01(\x08\"X\n\x0c\x43ircuitOffer\x12\x0f\n\x07listing\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x16\n\tremaining\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_remaining\"h\n\tKeyUpload\x12\x17\n\x0f\x65valuation_keys\x18\x01 \x01(\x0c\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\r\n\x05\x62\x61tch\x18\x04 \x01(\r\x12\x13\n\x0bown_circuit\x18\x05 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63\x61reveil/wire/serving.proto\x12\rcareveil.wire\"F\n\x07Listing\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\r\n\x05\x62\x61tch\x18\x03 \x01(\r\x12\x0c\n\x04spec\x18\x04 \x01(\x0c\"X\n\x0c\x43ircuitOffer\x12\x0f\n\x07listing\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x16\n\tremaining\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_remaining\"h\n\tKeyUpload\x12\x17\n\x0f\x65valuation_keys\x18\x01 \x01(\x0c\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\r\n\x05\x62\x61tch\x18\x04 \x01(\r\x12\x13\n\x0bown_circuit\x18\x05 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,9 +32,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'careveil.wire.serving_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTING']._serialized_start=46
-  _globals['_LISTING']._serialized_end=131
-  _globals['_CIRCUITOFFER']._serialized_start=133
-  _globals['_CIRCUITOFFER']._serialized_end=221
-  _globals['_KEYUPLOAD']._serialized_start=223
-  _globals['_KEYUPLOAD']._serialized_end=327
+  _globals['_LISTING']._serialized_end=116
+  _globals['_CIRCUITOFFER']._serialized_start=118
+  _globals['_CIRCUITOFFER']._serialized_end=206
+  _globals['_KEYUPLOAD']._serialized_start=208
+  _globals['_KEYUPLOAD']._serialized_end=312
 # @@protoc_insertion_point(module_scope)

@@ -5,18 +5,16 @@ from typing import ClassVar as _ClassVar, Optional as _Optional
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Listing(_message.Message):
-    __slots__ = ("model", "version", "batch", "spec", "blind")
+    __slots__ = ("model", "version", "batch", "spec")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
-    BLIND_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: int
     batch: int
     spec: bytes
-    blind: bool
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., batch: _Optional[int] = ..., spec: _Optional[bytes] = ..., blind: _Optional[bool] = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., batch: _Optional[int] = ..., spec: _Optional[bytes] = ...) -> None: ...
 
 class CircuitOffer(_message.Message):
     __slots__ = ("listing", "signature", "remaining")

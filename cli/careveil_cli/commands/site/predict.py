@@ -1,0 +1,78 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from careveil_cli.terminal import DIRECTORY, FILE, operator, progress, say
+
+if TYPE_CHECKING:
+    from careveil.model import Model
+    from careveil.model.arrays import Floats
+    from careveil_edge.encrypted.model import EncryptedModel
+    from careveil_edge.service import Edge
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@click.argument("name", metavar="MODEL")
+@click.argument("table", type=FILE, required=False)
+@click.option("--encrypted/--clear", default=True, help="Encrypted in the cloud (the default), or in the clear here.")
+@click.option("--patient", "patients", multiple=True, metavar="PSEUDONYM", help="Only this stored patient; repeatable.")
+@click.option(
+    "--patience", type=click.FloatRange(min=1), default=600, help="Seconds to wait for the cloud or a worker."
+)
+def command(
+    directory: Path, name: str, table: Path | None, encrypted: bool, patients: tuple[str, ...], patience: float
+) -> None:
+    """Predict for the rows of TABLE, or for the site's stored patients, as CSV.
+
+    MODEL is the name of a model in the cloud's registry, or a model file of your own, whose weights then go to the
+    cloud encrypted too.
+    """
+    from contextlib import closing
+    from functools import partial
+
+    from careveil import tables
+    from careveil.features.predictions import model_inputs, prediction_table
+    from careveil_edge.encrypted.stored import predict_stored
+    from careveil_edge.service import Edge
+
+    if table and patients:
+        raise click.UsageError("give either a table or --patient, which chooses among the stored patients")
+    with closing(Edge(directory)) as edge:
+        model = _open(edge, name, encrypted)
+        scores = partial(_scores, model, patience)
+        if table is None:
+            made = predict_stored(edge, operator(), model, scores, patients)
+        else:
+            frame = tables.read_table(table)
+            with tables.about(table):
+                x, notes = model_inputs(frame, model.preprocessing, model.study)
+            for note in notes:
+                say(note)
+            with edge.database.write() as connection:
+                edge.audit.record(connection, operator(), "table.predict", model=Path(name).name, rows=len(x))
+            made = prediction_table(frame, model.outputs, scores(x), model.study)
+    click.echo(tables.to_csv(made).encode(), nl=False)
+
+
+def _open(edge: "Edge", name: str, encrypted: bool) -> "Model | EncryptedModel":
+    from careveil.model import Model
+    from careveil_edge.encrypted.model import EncryptedModel
+    from careveil_edge.encrypted.stored import downloaded
+
+    # No registry name has a dot or a slash, so a file that happens to lie here is never taken for one.
+    if "." in name or "/" in name:
+        own = Model.load(name)
+        return EncryptedModel.own(edge, own) if encrypted else own
+    return EncryptedModel.from_cloud(edge, name) if encrypted else downloaded(edge, name)
+
+
+def _scores(model: "Model | EncryptedModel", patience: float, x: "Floats") -> "Floats":
+    from careveil.model import Model
+
+    if isinstance(model, Model):
+        return model.scores(x)
+    with progress() as shown:
+        task = shown.add_task("Predicting in the cloud, encrypted", total=len(x))
+        return model.scores(x, on_progress=lambda rows: shown.advance(task, rows), patience=patience)

@@ -1,0 +1,84 @@
+"""Models that a site fits to the answers. They see only the site's own queries and what a spec makes public."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from careveil.model.arrays import Floats
+
+Split = tuple[int, float]
+"""A feature, and the cut point that it is compared with."""
+
+_ROUNDS, _RATE, _DEPTH = 60, 0.3, 3
+_FEATURES_A_SPLIT = 200
+
+
+@dataclass(frozen=True)
+class Substitute:
+    family: str
+    scores: Callable[[Floats], Floats]
+    importance: Floats
+    """One number for each feature."""
+    splits: tuple[Split, ...] = ()
+    """The most useful first."""
+
+
+def polynomial(x: Floats, answers: Floats, degree: int, penalty: float) -> Substitute:
+    """Kernel ridge regression. With next to no penalty and enough rows, it equals any polynomial of that degree."""
+    centre = np.nansum(x, axis=0) / np.maximum(np.isfinite(x).sum(axis=0), 1)
+    spread = np.nan_to_num(x - centre).std(axis=0) * np.sqrt(x.shape[1])
+
+    def scaled(rows: Floats) -> Floats:
+        return np.asarray(np.nan_to_num(rows - centre) / np.where(spread > 1e-12, spread, np.inf))
+
+    seen, mean = scaled(x), answers.mean(axis=0)
+    kernel = (seen @ seen.T + 1) ** degree + penalty * np.eye(len(x))
+    dual = linalg.cho_solve(linalg.cho_factor(kernel), answers - mean)
+    return Substitute(
+        "linear" if degree == 1 else "quadratic",
+        lambda rows: (scaled(rows) @ seen.T + 1) ** degree @ dual + mean,
+        np.square(seen.T @ dual).sum(axis=1),
+    )
+
+
+def boosted(x: Floats, answers: Floats, cuts: Sequence[Floats] | None, seed: int) -> Substitute:
+    """Gradient-boosted shallow trees. Given each feature's public `cuts`, they split only there."""
+
+    def coded(rows: Floats) -> np.typing.NDArray[np.float32]:
+        if cuts is None:
+            return rows.astype(np.float32)
+        ranks = np.stack([np.searchsorted(points, column) for points, column in zip(cuts, rows.T, strict=True)], 1)
+        return np.where(np.isnan(rows), np.nan, ranks).astype(np.float32)
+
+    seen, mean = coded(x), answers.mean(axis=0)
+    rest = answers - mean
+    trees = []
+    with config_context(skip_parameter_validation=True):
+        for number in range(_ROUNDS):
+            tree = DecisionTreeRegressor(
+                max_depth=_DEPTH, max_features=min(x.shape[1], _FEATURES_A_SPLIT), random_state=seed + number
+            )
+            trees.append(tree.fit(seen, rest).tree_)
+            rest = rest - _RATE * trees[-1].predict(seen).reshape(rest.shape)
+
+    def scores(rows: Floats) -> Floats:
+        asked = coded(rows)
+        return np.asarray(mean + _RATE * sum(tree.predict(asked).reshape(len(rows), -1) for tree in trees))
+
+    importance = np.zeros(x.shape[1])
+    gains: Counter[Split] = Counter()
+    for tree in trees:
+        error = tree.impurity * tree.weighted_n_node_samples
+        for node in np.flatnonzero(tree.children_left >= 0):
+            feature, rank = int(tree.feature[node]), tree.threshold[node]
+            gain = error[node] - error[tree.children_left[node]] - error[tree.children_right[node]]
+            importance[feature] += gain
+            # An infinite threshold parts the missing values from the rest, which is no cut point.
+            if cuts is not None and np.isfinite(rank):
+                gains[feature, float(cuts[feature][int(rank)])] += gain
+    return Substitute("boosted trees", scores, importance, tuple(split for split, _ in gains.most_common()))

@@ -1,0 +1,1 @@
+"""Predictions that the cloud computes on ciphertexts. The secret keys, and all that is decrypted, stay at the site."""

@@ -1,0 +1,64 @@
+"""Sending encrypted requests as jobs, and collecting their replies."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from careveil.errors import CareveilError, UnavailableError
+from careveil_edge.service import Edge
+from careveil_edge.uplink.record import Kind
+
+_IN_FLIGHT = 8
+_POLL_SECONDS = 20
+_RETRY_SECONDS = 1
+
+
+class Jobs:
+    """Waits up to `patience` seconds for a cloud that does not answer, and as long for a worker to take a job."""
+
+    def __init__(self, edge: Edge, study: str, patience: float) -> None:
+        self._uplink, self._study, self._patience = edge.uplink, study, patience
+
+    def replies(self, keys_path: str, requests: Iterable[bytes]) -> Iterator[bytes]:
+        """In order. The next requests are encrypted while the cloud works, and no job is left there afterwards."""
+        paths: deque[str] = deque()
+        try:
+            for request in requests:
+                job = json.loads(self._send("POST", f"{keys_path}/jobs", request, "ciphertext"))
+                paths.append(f"/api/v1/jobs/{job['id']}")
+                if len(paths) == _IN_FLIGHT:
+                    yield self._collect(paths)
+            while paths:
+                yield self._collect(paths)
+        finally:
+            self._delete(paths)
+
+    def _collect(self, paths: deque[str]) -> bytes:
+        deadline = time.monotonic() + self._patience
+        poll = f"{paths[0]}?wait={min(_POLL_SECONDS, self._patience):g}"
+        while (job := json.loads(self._send("GET", poll)))["state"] not in ("done", "failed"):
+            if job["state"] == "queued" and time.monotonic() > deadline:
+                raise UnavailableError(
+                    f"no worker took the job within {self._patience:.0f} s; is `careveil cloud worker` running?"
+                )
+        reply = self._send("GET", f"{paths[0]}/result", again=job["state"] == "done")
+        # Before anything is decrypted, so that nothing the cloud sees can depend on a decryption.
+        self._delete([paths.popleft()])
+        return reply
+
+    def _delete(self, paths: Iterable[str]) -> None:
+        with suppress(CareveilError):  # The cloud deletes by itself what it is not told to.
+            for path in paths:
+                self._send("DELETE", path, again=False)
+
+    def _send(self, method: str, path: str, body: bytes = b"", kind: Kind = "control", again: bool = True) -> bytes:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._uplink.send(method, path, body, kind=kind, study=self._study, timeout=120)
+            except UnavailableError:
+                if not again or time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)

@@ -1,0 +1,69 @@
+"""The site's secret key for each circuit, in files that only the site can read."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from careveil import he
+from careveil.errors import InputError
+from careveil.files import write_private
+from careveil.wire.serving_pb2 import KeyUpload
+from careveil_edge.service import Edge
+
+_MOST_FILES = 256
+_UPLOAD_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """A circuit as the site knows it."""
+
+    name: str
+    """Differs between any two circuits."""
+    spec: he.Spec
+    upload: Callable[[he.Client], KeyUpload]
+    """What the cloud needs to run it for that client."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    client: he.Client
+    path: str
+    """Where the cloud has the evaluation keys."""
+
+
+class _KeyFile(msgspec.Struct):
+    version: Literal[1]
+    path: str
+    client: bytes
+
+
+def keys_for(edge: Edge, circuit: Circuit, study: str) -> Keys:
+    """The keys made earlier for this circuit, or new ones."""
+    try:
+        kept = msgspec.msgpack.decode(_file(edge, circuit).read_bytes(), type=_KeyFile)
+        return Keys(he.Client.from_bytes(kept.client), kept.path)
+    except (FileNotFoundError, msgspec.DecodeError, InputError):
+        # Nothing stays encrypted under these keys, so losing them costs one upload.
+        return new_keys(edge, circuit, study)
+
+
+def new_keys(edge: Edge, circuit: Circuit, study: str) -> Keys:
+    """Make keys, upload the evaluation keys, and keep the secret one."""
+    client = he.Client(circuit.spec)
+    body = circuit.upload(client).SerializeToString()
+    edge.uplink.send("POST", "/api/v1/keys", body, kind="ciphertext", study=study, timeout=_UPLOAD_SECONDS)
+    keys = Keys(client, f"/api/v1/keys/{hashlib.sha256(body).hexdigest()}")
+    file = _file(edge, circuit)
+    write_private(file, msgspec.msgpack.encode(_KeyFile(1, keys.path, client.to_bytes())))
+    for old in sorted(file.parent.glob("*.key"), key=lambda path: path.stat().st_mtime)[:-_MOST_FILES]:
+        old.unlink(missing_ok=True)
+    return keys
+
+
+def _file(edge: Edge, circuit: Circuit) -> Path:
+    return edge.home / "keys" / "circuits" / f"{hashlib.sha256(circuit.name.encode()).hexdigest()}.key"

@@ -1,0 +1,140 @@
+"""A model that is run in the cloud, on rows that the cloud cannot read."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from careveil import he, trust
+from careveil.errors import ConflictError, NotFoundError, QuotaError, RefusedError
+from careveil.model import Model
+from careveil.model.arrays import Floats, numbers
+from careveil.wire.federation_pb2 import Signed
+from careveil.wire.serving_pb2 import CircuitOffer, KeyUpload, Listing
+from careveil_edge.encrypted import batches
+from careveil_edge.encrypted.jobs import Jobs
+from careveil_edge.encrypted.keys import Circuit, Keys, keys_for, new_keys
+from careveil_edge.service import Edge
+
+_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
+_COMPILE_SECONDS = 360
+
+
+class EncryptedModel:
+    """Scores as a `Model` does. Keys are made, and uploaded, the first time that a circuit is used."""
+
+    def __init__(self, edge: Edge, name: str, circuit: Callable[[int], Circuit], quota: Callable[[], int | None]):
+        self._edge, self._name, self._make_circuit, self._quota = edge, name, circuit, quota
+        self._circuits: dict[int, Circuit] = {}
+        self._keys: dict[str, Keys] = {}
+        spec = self._circuit(1).spec
+        self.preprocessing, self.outputs, self.study = spec.preprocessing, spec.outputs, spec.study
+
+    @classmethod
+    def from_cloud(cls, edge: Edge, name: str) -> Self:
+        """The version that is current now. Once it no longer is, `scores` raises `ConflictError`."""
+        if not re.fullmatch(_NAME, name):
+            raise NotFoundError("a model's name is 1 to 63 small letters, digits, hyphens and underscores")
+        first, remaining = _offer(edge, name, 1)
+
+        def circuit(batch: int) -> Circuit:
+            listing = first if batch == 1 else _offer(edge, name, batch)[0]
+            if listing.version != first.version:
+                raise ConflictError(f"{name} has just changed to version {listing.version}; ask again")
+            spec = he.Spec.from_bytes(listing.spec)
+            return Circuit(
+                f"cloud {name} {listing.version} {batch} {spec.digest}",
+                spec,
+                lambda client: KeyUpload(
+                    evaluation_keys=client.evaluation_keys(), model=name, version=listing.version, batch=batch
+                ),
+            )
+
+        return cls(edge, name, circuit, lambda: None if remaining is None else _offer(edge, name, 1)[1])
+
+    @classmethod
+    def own(cls, edge: Edge, model: Model) -> Self:
+        """The site's own model. Its weights go to the cloud encrypted under the site's key."""
+        digest = hashlib.sha256(model.to_bytes()).hexdigest()
+
+        def circuit(batch: int) -> Circuit:
+            compiled = he.compile(model, batch=batch, encrypted_weights=True)
+            return Circuit(
+                f"own {digest} {batch}",
+                compiled.spec,
+                lambda client: KeyUpload(
+                    evaluation_keys=client.evaluation_keys(), own_circuit=client.encrypt_weights(compiled)
+                ),
+            )
+
+        return cls(edge, model.study.name if model.study else f"own-{digest[:12]}", circuit, lambda: None)
+
+    def scores(
+        self, rows: ArrayLike, *, on_progress: Callable[[int], None] = lambda rows: None, patience: float = 600
+    ) -> Floats:
+        """Rows x scores, before the link. Nothing is sent if a row cannot be used or the quota is too small for all."""
+        x = np.atleast_2d(numbers(rows, "the rows"))
+        if not len(x):
+            return np.zeros((0, sum(output.width for output in self.outputs)))
+        self._circuit(1).spec.prepare(x)
+        circuit = self.circuit_for(len(x))
+        if circuit.name not in self._keys:
+            self._keys[circuit.name] = keys_for(self._edge, circuit, self._name)
+        parts: list[Floats] = []
+        for has_new_keys in (False, True):
+            try:
+                for part in self._parts(self._keys[circuit.name], x[sum(map(len, parts)) :], patience):
+                    parts.append(part)
+                    on_progress(len(part))
+                break
+            except NotFoundError:
+                if has_new_keys:
+                    raise
+                # The cloud has made room for newer keys, or has been restored from a backup.
+                self._keys[circuit.name] = new_keys(self._edge, circuit, self._name)
+        return np.vstack(parts)
+
+    def _parts(self, keys: Keys, x: Floats, patience: float) -> Iterator[Floats]:
+        client = keys.client
+        if client.spec.batch == 1 and len(x) <= batches.AT_ONCE:
+            path = f"{keys.path}/evaluations"
+            yield client.decrypt(
+                self._edge.uplink.send("POST", path, client.encrypt(x), kind="ciphertext", study=self._name)
+            )
+            return
+        step = batches.rows_per_request(client.spec)
+        requests = (client.encrypt(x[start : start + step]) for start in range(0, len(x), step))
+        yield from map(client.decrypt, Jobs(self._edge, self._name, patience).replies(keys.path, requests))
+
+    def circuit_for(self, rows: int) -> Circuit:
+        """The quickest for so many rows that fits a request and wastes little of a quota."""
+        remaining = self._quota() if rows > batches.AT_ONCE else None
+        if remaining is not None and remaining < rows:
+            raise QuotaError(
+                f"there are {rows:,} rows, and this site's quota for {self._name} has {remaining:,} left; "
+                "send fewer, or ask the model's owner to raise it"
+            )
+        batch = batches.first_choice(rows, remaining)
+        while batch > 1 and (factor := batches.shrinkage(self._circuit(batch).spec, rows, remaining)) > 1:
+            batch = max(min(batch, self._circuit(batch).spec.batch) // factor, 1)
+        return self._circuit(batch)
+
+    def _circuit(self, batch: int) -> Circuit:
+        if batch not in self._circuits:
+            self._circuits[batch] = self._make_circuit(batch)
+        return self._circuits[batch]
+
+
+def _offer(edge: Edge, name: str, batch: int) -> tuple[Listing, int | None]:
+    """The listing, if the pinned key signed it for this model and batch, and what is left of the quota."""
+    answer = edge.uplink.send("GET", f"/api/v1/circuits/{name}/{batch}", kind="control", timeout=_COMPILE_SECONDS)
+    offer = trust.parse(CircuitOffer, answer)
+    signed = Signed(content=offer.listing, signature=offer.signature)
+    if trust.is_signed_by(edge.uplink.membership.cloud_key, "circuit", signed):
+        listing = trust.parse(Listing, offer.listing)
+        if (listing.model, listing.batch) == (name, batch):
+            return listing, offer.remaining if offer.HasField("remaining") else None
+    raise RefusedError(f"the circuit offered for {name} is not as the cloud's pinned key signed it")

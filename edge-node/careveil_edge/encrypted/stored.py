@@ -1,0 +1,79 @@
+"""Predictions for patients whom the site has stored, with the model run here or in the cloud."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from careveil.errors import InputError
+from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
+from careveil.features.predictions import prediction_table
+from careveil.model import Model
+from careveil.model.arrays import Floats
+from careveil.model.outputs import predictions
+from careveil.study import Study
+from careveil_edge.encrypted.model import EncryptedModel
+from careveil_edge.models import store
+from careveil_edge.predictions.inputs import feature_rows
+from careveil_edge.records import patients
+from careveil_edge.records.facts import facts_in_parts, read_facts
+from careveil_edge.records.imports import read_rows
+from careveil_edge.records.tables import patients as patient_table
+from careveil_edge.service import Edge
+
+
+def downloaded(edge: Edge, name: str) -> Model:
+    """The site's verified copy of a registry model."""
+    with edge.database.read() as connection:
+        if any(held.name == name and held.serving == "hosted" for held in store.held_models(connection)):
+            raise InputError(f"{name} is hosted: its weights stay in the cloud, so it can only be run there, encrypted")
+        return Model.from_bytes(store.content(connection, name))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    targets: list[str]
+    horizon_days: list[int]
+    values: Floats
+    """Horizons x targets: the value, the probability of the positive class, or the index of the class."""
+
+
+def predict_patient(edge: Edge, user: str, model: Model | EncryptedModel, pseudonym: str) -> Prediction:
+    rows = feature_rows(edge, user, _study_of(model), pseudonym)
+    values = predictions(model.outputs, model.scores(rows.x))
+    return Prediction([output.name for output in model.outputs], rows.horizon_days, values)
+
+
+def predict_stored(
+    edge: Edge, user: str, model: Model | EncryptedModel, scores: Callable[[Floats], Floats], only: Sequence[str] = ()
+) -> pl.DataFrame:
+    """A row for each patient and horizon, or for each imported row. `reason` says why one has no prediction."""
+    study = _study_of(model)
+    frame = _stored_rows(edge, user, study, only).with_row_index("careveil.row")
+    usable = frame.filter(pl.col(REASON).is_null()) if study.reads_facts else frame
+    x = encode(study, usable, training=False, strict=False).x
+    made = prediction_table(usable, model.outputs, scores(x), None).with_columns(usable["careveil.row"])
+    names = {PATIENT: "patient"} | ({HORIZON: "horizon_days", REASON: "reason"} if study.reads_facts else {})
+    known = frame.select("careveil.row", *names).rename(names)
+    return known.join(made, on="careveil.row", how="left", maintain_order="left").drop("careveil.row")
+
+
+def _stored_rows(edge: Edge, user: str, study: Study, only: Sequence[str]) -> pl.DataFrame:
+    with edge.database.read() as connection:
+        present = patient_table.select().with_only_columns(patient_table.c.patient).where(patient_table.c.present)
+        wanted = {patients.find(connection, pseudonym) for pseudonym in only} or set(connection.scalars(present))
+        if study.reads_facts:
+            today = edge.now().date()
+            parts = [from_facts(study, facts, as_of=today) for facts in facts_in_parts(connection, wanted)]
+            frame = pl.concat(parts or [from_facts(study, read_facts(connection, ()), as_of=today)])
+        else:
+            frame = read_rows(connection, study).filter(pl.col(PATIENT).is_in(wanted))
+    with edge.database.write() as connection:
+        edge.audit.record(connection, user, "features.read", frame[PATIENT].unique().sort(), study=study.name)
+    return frame
+
+
+def _study_of(model: Model | EncryptedModel) -> Study:
+    if model.study is None:
+        raise InputError("the model has no study that says how to read a stored patient; give it a table")
+    return model.study

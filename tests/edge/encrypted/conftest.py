@@ -1,0 +1,1 @@
+from tests.serving import north, serving, south  # noqa: F401
