@@ -1,0 +1,110 @@
+"""Where things lie on a patient's timeline. Places across are percentages, so the drawing fits any screen."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from careveil.clinical.days import first_day
+from careveil.clinical.reports import Event, Observation, Prediction, Series, Timeline
+
+HEIGHT = 104
+_MARGIN = 18
+_MOST_DAYS_BACK = 3 * 365
+_LEAST_DAYS_BACK = 180
+_MOST_TICKS = 6
+_LABEL_ROOM = 5
+"""The least distance across between two labelled points."""
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    of: Observation | Prediction
+    labelled: bool
+
+
+class Plot(NamedTuple):
+    observed: list[Point]
+    predicted: list[Point]
+    threshold: float | None
+    """Its height."""
+
+
+class Span(NamedTuple):
+    x: float
+    width: float
+    of: Event
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One time axis, shared by the treatments and every issue."""
+
+    start: dt.date
+    end: dt.date
+    today: dt.date
+    events: list[Event]
+    height = HEIGHT
+    top = _MARGIN
+    bottom = HEIGHT - _MARGIN
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "Chart":
+        """From the first score to the last prediction, but at most three years before the latest score."""
+        today = timeline.standing.as_of.date()
+        observed = [first_day(point.date) for series in timeline.series for point in series.observed] or [today]
+        predicted = [point.date for series in timeline.series for point in series.predicted]
+        first = max(min(observed).toordinal(), max(observed).toordinal() - _MOST_DAYS_BACK)
+        first, last = min(first, today.toordinal() - _LEAST_DAYS_BACK), max(today, *observed, *predicted).toordinal()
+        room = (last - first) // 16
+        start, end = max(first - room, 1), min(last + room, dt.date.max.toordinal())
+        return cls(dt.date.fromordinal(start), dt.date.fromordinal(end), today, timeline.events)
+
+    def x(self, day: dt.date) -> float:
+        return round(100 * (day - self.start) / (self.end - self.start), 2)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        """Evenly spaced months, clear of the edges."""
+        first, last = (day.year * 12 + day.month - 1 for day in (self.start, self.end))
+        step = next((n for n in (1, 2, 3, 6, 12) if last - first <= n * _MOST_TICKS), 12 * ((last - first) // 60 + 1))
+        days = [dt.date(month // 12, month % 12 + 1, 1) for month in range(first, last + 1) if month % step == 0]
+        return [(self.x(day), f"{day:%b %Y}" if step < 12 else str(day.year)) for day in days if 5 < self.x(day) < 95]
+
+    @property
+    def lanes(self) -> dict[str, list[Span]]:
+        """Each treatment with its courses that reach into the chart. One that goes on is drawn up to today."""
+        lanes: dict[str, list[Span]] = {}
+        for event in self.events:
+            if event.start and event.kind != "condition":
+                begun = first_day(event.start)
+                ended = max(begun, first_day(event.end) if event.end else self.today)
+                if ended >= self.start and begun <= self.end:
+                    left, right = max(self.x(begun), 0), min(self.x(ended), 100)
+                    lanes.setdefault(event.label, []).append(Span(left, round(right - left, 2), event))
+        return lanes
+
+    def plot(self, series: Series) -> Plot:
+        low, high = series.range
+
+        def y(value: float) -> float:
+            return round(self.bottom - (self.bottom - self.top) * min(max((value - low) / (high - low), 0), 1), 1)
+
+        observed = [(self.x(first_day(each.date)), y(each.value), each) for each in series.observed]
+        predicted = [(self.x(each.date), y(each.value), each) for each in series.predicted if each.value is not None]
+        threshold = series.issue.threshold
+        return Plot(
+            _labelled([point for point in observed if point[0] >= 0]),
+            _labelled(list(predicted)),
+            None if threshold is None else y(threshold),
+        )
+
+
+def _labelled(places: list[tuple[float, float, Observation | Prediction]]) -> list[Point]:
+    """The latest point has a label, and so has each earlier one that there is room for."""
+    points, taken = [], float("inf")
+    for x, y, shown in reversed(places):
+        fits = taken - x >= _LABEL_ROOM
+        taken = x if fits else taken
+        points.append(Point(x, y, shown, fits))
+    return points[::-1]

@@ -1,0 +1,77 @@
+"""What guards every page: an encrypted session cookie, CSRF tokens, and headers that keep the browser at home."""
+
+import base64
+import json
+import secrets
+from datetime import timedelta
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken
+from flask import Flask, Response, request, session
+from flask.sessions import SecureCookieSessionInterface
+from itsdangerous import BadSignature
+
+from careveil.errors import InputError
+from careveil_dashboard.settings import DashboardSettings
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class _EncryptedCookies(SecureCookieSessionInterface):
+    """Flask only signs cookies. Ours holds a token and a search, and browsers send it to every port of a host."""
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher = Fernet(base64.urlsafe_b64encode(key))
+
+    def get_signing_serializer(self, app: Flask) -> Any:
+        return self
+
+    def dumps(self, values: dict[str, object]) -> str:
+        return self._cipher.encrypt(json.dumps(values, ensure_ascii=False).encode()).decode()
+
+    def loads(self, cookie: str, max_age: int) -> Any:
+        try:
+            return json.loads(self._cipher.decrypt(cookie.encode(), ttl=max_age))
+        except InvalidToken:
+            raise BadSignature("expired, or not ours") from None
+
+
+def protect(app: Flask, settings: DashboardSettings, site: str, key: bytes) -> None:
+    secure = settings.base_url.startswith("https:")
+    app.session_interface = _EncryptedCookies(key)
+    app.config.update(
+        SESSION_COOKIE_NAME=f"{'__Host-' if secure else ''}careveil-{site}",
+        SESSION_COOKIE_SECURE=secure,
+        SESSION_COOKIE_SAMESITE="Lax",
+        PERMANENT_SESSION_LIFETIME=timedelta(minutes=settings.idle_minutes),
+    )
+    app.jinja_env.globals.update(csrf_token=_csrf_token, idle_seconds=settings.idle_minutes * 60)
+    app.before_request(_check_csrf)
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        if secure:
+            response.headers["Strict-Transport-Security"] = "max-age=31536000"
+        return response
+
+
+def _csrf_token() -> str:
+    return str(session.setdefault("csrf", secrets.token_urlsafe(24)))
+
+
+def _check_csrf() -> None:
+    if request.method in ("GET", "HEAD", "OPTIONS") or request.endpoint is None:
+        return
+    # The header also stops a page on another port or subdomain, which could have planted a cookie of its own.
+    from_here = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    if not (from_here and secrets.compare_digest(request.form.get("csrf", "").encode(), _csrf_token().encode())):
+        raise InputError("this form has expired, or came from another site; open the page again")

@@ -1,0 +1,48 @@
+"""The dashboard: pages over the edge node's and the gateway's APIs. It stores nothing and has no rights of its own."""
+
+from functools import cached_property
+
+from apiflask import APIFlask
+from flask import redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_bootstrap import Bootstrap5
+
+from careveil.service.base import Service
+from careveil.service.client import Neighbour
+from careveil.service.failures import Failure
+from careveil_dashboard import wording
+from careveil_dashboard.protection import protect
+from careveil_dashboard.settings import DashboardSettings
+
+_PATIENCE_SECONDS = 20
+
+
+class Dashboard(Service[DashboardSettings]):
+    section = "dashboard"
+    settings_type = DashboardSettings
+    has_api = False
+
+    @cached_property
+    def edge(self) -> Neighbour:
+        return Neighbour("edge node", self.neighbour_url("edge"), timeout=_PATIENCE_SECONDS)
+
+    @cached_property
+    def gateway(self) -> Neighbour:
+        return Neighbour("gateway", self.neighbour_url("gateway"), timeout=_PATIENCE_SECONDS)
+
+    def configure(self, app: APIFlask) -> None:
+        app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
+        Bootstrap5(app)
+        protect(app, self.settings, self.node_name, self.secret("session"))
+        app.jinja_env.filters.update(wording.FILTERS)
+        app.jinja_env.globals.update(hospital=self.settings.title or self.node_name)
+
+    def answer_failure(self, failure: Failure) -> ResponseReturnValue:
+        if failure.status == 401:
+            return redirect(url_for("sign_in.form"), 303)
+        page = render_template("failure.html", failure=failure, can_retry=request.method == "GET")
+        return page, failure.status, failure.headers
+
+    def close(self) -> None:
+        for name in self.__dict__.keys() & {"edge", "gateway"}:
+            getattr(self, name).close()

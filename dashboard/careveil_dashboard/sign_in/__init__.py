@@ -1,0 +1,10 @@
+"""Signing in. However a token is obtained, the session holds it and every call to another service forwards it."""
+
+from pathlib import Path
+
+from careveil.service.settings import Address
+
+
+def sign_in_link(directory: Path, token: str) -> str:
+    """A link that signs the token's holder in. The token follows `#`, so browsers keep it out of the request's URL."""
+    return f"{Address.load(directory, 'dashboard').base_url}/sign-in#{token}"

@@ -1,0 +1,76 @@
+"""How dates, numbers and concerns are written, the same on every page."""
+
+import datetime as dt
+import math
+from collections.abc import Callable
+from typing import Any
+
+from careveil.clinical.days import first_day
+from careveil.clinical.reports import Concern, Observation
+
+_CONCERNS = {
+    Concern.RED_FLAG: "Red flag",
+    Concern.WORSE: "New or worse",
+    Concern.EXPECTED: "Problem predicted",
+    Concern.ONGOING: "Ongoing",
+    Concern.NONE: "No concern",
+    Concern.UNKNOWN: "No recent answers",
+    Concern.DEAD: "Deceased",
+}
+_UNITS = {"mm[Hg]": "mmHg", "kg/m2": "kg/m²", "/d": "a day"}
+
+
+def day(value: str | dt.date | None) -> str:
+    """As precise as the source was, and no more."""
+    if value is None:
+        return "date unknown"
+    text = str(value)[:10]
+    first = first_day(text)
+    return {4: text, 7: f"{first:%b %Y}"}.get(len(text), f"{first.day} {first:%b %Y}")
+
+
+def moment(value: dt.datetime) -> str:
+    return f"{day(value)}, {value:%H:%M}"
+
+
+def period(days: int) -> str:
+    for length, unit, least in ((365.25, "year", 2), (30.44, "month", 2), (7, "week", 2)):
+        count = round(days / length)
+        if count >= least and abs(days - count * length) <= 0.1 * length + 0.01 * days:
+            return f"{count} {unit}s"
+    return f"{days} day{'s' * (days != 1)}"
+
+
+def score(value: float) -> str:
+    """Scales are read in whole points."""
+    return str(math.floor(value + 0.5))
+
+
+def answered(observation: Observation) -> str:
+    return f"{observation.comparator or ''}{score(observation.value)}"
+
+
+def change(latest: Observation, previous: Observation) -> int:
+    """Between the scores as they are shown, so that the figures on a page add up."""
+    return int(score(latest.value)) - int(score(previous.value))
+
+
+def measure(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def percent(probability: float) -> str:
+    """Never 0% or 100%, which no model can promise."""
+    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:].rstrip('.')}."
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{write.__name__: write for write in (day, moment, period, score, answered, change, measure, percent, sentence)},
+    "concern": _CONCERNS.get,
+    "unit": lambda unit: _UNITS.get(unit, unit or ""),
+    "thousands": "{:,}".format,
+}
