@@ -123,7 +123,7 @@ def _numbers(column: pl.Series) -> pl.Series | None:
     if unreadable.sum() > 0.2 * known.sum():
         return None
     if unreadable.any():
-        raise InputError(f"{tables.not_numbers(column.name, unreadable)}, or use --leave-out")
+        raise InputError(f"{tables.not_numbers(column, unreadable)}, or use --leave-out")
     return pl.Series(column.name, values, nan_to_null=True)
 
 
@@ -132,10 +132,10 @@ def _feature(column: pl.Series, patients: Ints, count: int) -> _Entry:
         return _Entry(comment="looks like an identifier")
     if tables.unknown(column).all():
         return _Entry(comment="is empty")
+    if _holds_dates(column):
+        return _Entry(comment="holds dates")
     numbers = _numbers(column)
     if numbers is None:
-        if _holds_dates(column):
-            return _Entry(comment="holds dates")
         categories, covered = common_categories(column, patients)
         if covered < 0.8 or len(categories) > _MAX_CATEGORIES:
             return _Entry(comment="has too many different values, like an identifier or free text")
@@ -209,6 +209,9 @@ def _times(column: pl.Series, patients: Ints) -> list[int]:
 
 
 def _holds_dates(column: pl.Series) -> bool:
+    if column.dtype.is_numeric():
+        # As a spreadsheet counts days, or as 20240131. Small numbers are days since entry.
+        return bool({"date", "dt"} & set(words(column.name).split("_"))) and bool((column > 10_000).all())
     dated = column.cast(pl.String).str.contains(r"\d[-/.]\d\d?[-/.]\d|\d[ -]?\p{L}{3,9}[ -]?\d{4}")
     return 2 * dated.sum() > dated.count()
 

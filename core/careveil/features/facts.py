@@ -82,14 +82,10 @@ def _earliest(timeline: Timeline, facts: Facts, days: Ints) -> Ints:
 
 
 def _entry(timeline: Timeline, cohort: Cohort) -> Ints:
-    """The day on which each patient joins the cohort. A diagnosis that nothing dates has always held."""
+    """The day on which each patient joins the cohort."""
     if not cohort.conditions:
         return np.full(len(timeline.pseudonyms), -NEVER)
-    diagnoses = [timeline[concept] for concept in cohort.conditions]
-    dated = np.min([_earliest(timeline, facts, facts.known) for facts in diagnoses], axis=0)
-    diagnosed = np.zeros(len(dated), dtype=bool)
-    diagnosed[np.concatenate([facts.patient for facts in diagnoses])] = True
-    return np.where(diagnosed & (dated == NEVER), -NEVER, dated)
+    return np.min([_earliest(timeline, timeline[name], timeline[name].known) for name in cohort.conditions], axis=0)
 
 
 def _death(timeline: Timeline) -> Ints:
@@ -147,14 +143,14 @@ def _feature(timeline: Timeline, feature: Feature, asked: Ints, patient: Ints, d
         until = facts.end
     elif feature.within_days:
         # A fact with a partial date counts only while the whole of that year or month lies in the window.
-        until = np.where(facts.known == -NEVER, NEVER, facts.first + feature.within_days)
+        until = facts.first + feature.within_days
     else:
         until = np.full_like(facts.known, NEVER)
     usable = ~np.isnan(values)
     owner = facts.patient[usable]
     start = asked.searchsorted(moments(owner, facts.known[usable]))
     stop = asked.searchsorted(moments(owner, until[usable]), side="right")
-    return History(np.minimum(facts.last, NEVER)[usable], values[usable], start, stop, len(asked)).summary(feature)
+    return History(facts.last[usable], values[usable], start, stop, len(asked)).summary(feature)
 
 
 def _measurement(timeline: Timeline, target: Target, asked: Ints, horizon: Ints, tolerance: int) -> Floats:

@@ -35,6 +35,7 @@ def model_inputs(frame: pl.DataFrame, preprocessing: Preprocessing, study: Study
         reader = Reader(frame, names, strict=True)
         x = np.column_stack([reader.read(name, Variable()) for name in names])
         clipped, notes = (x < preprocessing.low) | (x > preprocessing.high), reader.notes
+    notes += ["the table has no rows"] * frame.is_empty()
     notes += _tally(names, clipped, "had values outside the model's range, which were clipped")
     notes += _tally(names, np.isnan(x), "had missing values, which were imputed")
     return x, notes

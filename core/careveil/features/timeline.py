@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from careveil.features.history import NEVER, Ints, moments
 from careveil.study.schema import BIRTH_YEAR
 
-TIMELESS = frozenset({BIRTH_YEAR, "sex", "region"})
-"""Concepts that hold on every date, whenever they were recorded."""
-
 
 @dataclass(frozen=True)
 class Facts:
@@ -24,7 +21,7 @@ class Facts:
     last: Ints
     """The latest day that its date allows, and not after it was recorded."""
     known: Ints
-    """The day from which it may be used, or `NEVER` if nothing dates it."""
+    """The day from which it may be used. The year of birth and an undated fact, such as sex, have `-NEVER`."""
     end: Ints
     """The latest day that its end allows, or `NEVER`."""
     value: pl.Series
@@ -65,11 +62,9 @@ class Timeline:
         # Values break ties, so that the order in which facts were stored never matters.
         keys = pl.DataFrame({"moment": moments(patient, first), "known": known, "value": value, "category": category})
         order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
-        if concept in TIMELESS:
-            known = np.full_like(known, -NEVER)
-            first = last = known
         end = self._dates["end"].span(rows)[1]
         last = np.minimum(last, known)
+        known[(known == NEVER) | (concept == BIRTH_YEAR)] = -NEVER
         return Facts(patient[order], first[order], last[order], known[order], end[order], value[order], category[order])
 
 

@@ -89,7 +89,7 @@ class Reader:
         if outliers.any():
             self.note(f'column "{column.name}": {_rows(outliers)} outside the plausible limits, and taken as missing')
         if unreadable.any() and not categories:
-            self.fault(tables.not_numbers(column.name, unreadable))
+            self.fault(tables.not_numbers(column, unreadable))
         elif unreadable.any() and categories:
             listed = ", ".join(map(str, categories[:12])) + ", ..." * (len(categories) > 12)
             message = f'column "{column.name}": {_rows(unreadable)} none of the categories ({listed})'

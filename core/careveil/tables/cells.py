@@ -1,5 +1,6 @@
 """What the cells of a column mean: numbers, dates, text, or nothing."""
 
+import re
 from typing import Literal
 
 import numpy as np
@@ -68,13 +69,13 @@ def numbers(column: pl.Series) -> NDArray[np.float64]:
     return np.where(np.isfinite(read), read, np.nan)
 
 
-def not_numbers(column: str, rows: NDArray[np.bool_]) -> str:
+def not_numbers(column: pl.Series, rows: NDArray[np.bool_]) -> str:
     """Says where a column of numbers holds something else."""
-    others = int(rows.sum()) - 1
-    return (
-        f'column "{column}", data row {rows.argmax() + 1}{f" and {others:,} more" if others else ""}: not a number '
-        "(or one whose comma could be decimal or thousands); write it as 1234.5, or leave the cell empty"
-    )
+    first, others = int(rows.argmax()), int(rows.sum()) - 1
+    place = f'column "{column.name}", data row {first + 1}' + f" and {others:,} more" * bool(others)
+    if re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", str(column[first])):
+        return f"{place}: its comma could be a decimal mark or a thousands separator; write numbers as 1234.5"
+    return f"{place}: not a finite number; write one as 1234.5, or leave the cell empty"
 
 
 def no_id(column: str, rows: NDArray[np.bool_]) -> str:

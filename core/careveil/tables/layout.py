@@ -11,6 +11,7 @@ HEAD_ROWS = 100
 """How many rows that are not empty decide the layout."""
 
 _FIGURE = re.compile(r"[<>=+\-\N{MINUS SIGN}]*[.,]?\d[\d.,' /:T-]*([eE][+-]?\d+)?")
+_UNIT = re.compile(r"-?|\(\D[^,]*\)|\[\D[^,]*\]")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
 
 
 def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
-    """The header is the fullest of the rows that come before the first row of data."""
+    """The header is the fullest of the rows that come before the first row of data. A row of units may follow."""
     width, _ = usual_width(rows)
     used = len({index for row in rows if len(row) == width for index, cell in enumerate(row) if cell})
     best, best_rank = None, (False, 0)
@@ -43,7 +44,8 @@ def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
         if 2 * filled > used and rank > best_rank:
             best, best_rank = position, rank
     if best is not None:
-        return Layout(len(rows[best]), rows[best], best + 1)
+        units = any(all(map(_UNIT.fullmatch, row)) for row in rows[best + 1 : best + 2])
+        return Layout(len(rows[best]), rows[best], best + 1 + units)
     titles = (len(row) < width or (not any(row[1:]) and not _is_value(row[0])) for row in rows)
     return Layout(width, None, next((position for position, title in enumerate(titles) if not title), 0))
 
