@@ -20,11 +20,19 @@ def free_ports(count: int) -> list[int]:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
-def init_site(directory: Path, name: str | None, ports: Sequence[int], identifier_system: str | None = None) -> None:
+def init_site(
+    directory: Path,
+    name: str | None,
+    ports: Sequence[int],
+    identifier_system: str | None = None,
+    title: str | None = None,
+) -> None:
     """`ports` are those of the gateway, the edge node and the dashboard."""
     sections = {service: _listening_on(port) for service, port in zip(SITE_SERVICES, ports, strict=True)}
     if identifier_system:
         sections["gateway"]["identifier_system"] = identifier_system
+    if title:
+        sections["dashboard"]["title"] = title
     write_settings(directory, {"node": _named(name, directory), **sections})
 
 
@@ -54,13 +62,13 @@ def site_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[
     return {name: parts[name]() for name in only or parts}
 
 
-def cloud_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[[], None]]:
+def cloud_parts(directory: Path, with_workers: bool = True) -> dict[str, Callable[[], None]]:
     """What `cloud serve` runs, each in its own process."""
     from careveil.service.processes import serve
+    from careveil_cloud.jobs import worker
     from careveil_cloud.service import Cloud
 
-    parts: dict[str, Callable[[], None]] = {"cloud": partial(serve, Cloud(directory))}
-    return {name: parts[name] for name in only or parts}
+    return {"cloud": partial(serve, Cloud(directory)), **(worker.parts(directory) if with_workers else {})}
 
 
 def _listening_on(port: int) -> dict[str, Any]:

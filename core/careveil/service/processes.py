@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import wait
 from typing import Any
@@ -93,7 +94,9 @@ def until_stopped() -> threading.Event:
 def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
     """Run each part in a forked process until a signal comes or one of them ends. None outlives the caller."""
     context = multiprocessing.get_context("fork")
-    children = [context.Process(target=_run_part, args=(name, part), name=name) for name, part in parts.items()]
+    children = [
+        context.Process(target=_run_part, args=(name, part, os.getpid()), name=name) for name, part in parts.items()
+    ]
     for child in children:
         child.start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -114,9 +117,9 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
             child.kill()
 
 
-def _run_part(name: str, part: Callable[[], None]) -> None:
+def _run_part(name: str, part: Callable[[], None], parent: int) -> None:
     log_to_stderr(name)
-    threading.Thread(target=_stop_with_parent, args=(os.getppid(),), daemon=True).start()
+    stop_with_parent(parent)
     try:
         part()
     except KeyboardInterrupt:
@@ -129,8 +132,12 @@ def _run_part(name: str, part: Callable[[], None]) -> None:
         raise SystemExit(1) from None
 
 
-def _stop_with_parent(parent: int) -> None:
-    pause = threading.Event()
-    while os.getppid() == parent:
-        pause.wait(0.25)
-    os.kill(os.getpid(), signal.SIGTERM)
+def stop_with_parent(parent: int) -> None:
+    """Send this process SIGTERM when the one that started it is gone, even by `kill -9`."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

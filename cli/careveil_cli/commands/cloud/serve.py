@@ -13,4 +13,4 @@ def command(directory: Path, no_worker: bool) -> None:
     from careveil.service.processes import supervise
     from careveil_cli.nodes import cloud_parts
 
-    supervise(cloud_parts(directory, ["cloud"] if no_worker else []))
+    supervise(cloud_parts(directory, with_workers=not no_worker))

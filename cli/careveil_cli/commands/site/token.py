@@ -10,8 +10,11 @@ from careveil_cli.tokens import issue, token_options
 @click.command()
 @click.argument("directory", type=DIRECTORY)
 @token_options(Role.CLINICIAN, Role.RECORD_SYSTEM, Role.RESEARCHER, Role.SITE_ADMIN, Role.PRIVACY_OFFICER)
-def command(directory: Path, user: str, roles: tuple[str, ...], days: float) -> None:
+@click.option("--link", is_flag=True, help="Print a link that signs in to the dashboard.")
+def command(directory: Path, user: str, roles: tuple[str, ...], days: float, link: bool) -> None:
     """Print a token with which USER, a person or a record system, calls the site."""
+    from careveil_dashboard.sign_in import sign_in_link
     from careveil_edge.service import Edge
 
-    click.echo(issue(Edge(directory), user, roles, days))
+    token = issue(Edge(directory), user, roles, days)
+    click.echo(sign_in_link(directory, token) if link else token)
