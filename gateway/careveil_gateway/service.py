@@ -1,11 +1,83 @@
 """The gateway, opened from its directory."""
 
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from flask import request
+from flask.typing import ResponseReturnValue
+from sqlalchemy import Connection
+
+from careveil.concepts import SITE_FILE, Catalogue, read_catalogue
 from careveil.service.base import StoringService
+from careveil.service.failures import Failure
+from careveil_gateway.edge import EdgeClient
+from careveil_gateway.fhir.outcomes import answer, failure_outcome
+from careveil_gateway.identity.keys import Keys
+from careveil_gateway.identity.register import Register
+from careveil_gateway.intake.assembly import Assembly, Enricher
+from careveil_gateway.intake.formats import Format
+from careveil_gateway.intake.sources import Source
 from careveil_gateway.schema import metadata
-from careveil_gateway.settings import GatewaySettings
+from careveil_gateway.settings import GatewaySettings, SourceSettings
 
 
 class Gateway(StoringService[GatewaySettings]):
     section = "gateway"
     settings_type = GatewaySettings
     metadata = metadata
+
+    @classmethod
+    def formats(cls) -> list[Format]:
+        return [module.FORMAT for module in cls._feature_modules("reader")]
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.secret("pseudonyms"), self.secret("identities"))
+
+    @cached_property
+    def edge(self) -> EdgeClient:
+        return EdgeClient(self.neighbour_url("edge"), self.tokens)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        """With the site's mapping file as it is now."""
+        path = self.directory / SITE_FILE
+        return _catalogue(self.directory, path.stat().st_mtime_ns if path.exists() else None)
+
+    @cached_property
+    def enrichers(self) -> dict[str, Enricher]:
+        """A folder adds one with an `enricher.py` whose `open_enricher(gateway)` returns it, or None if it is off."""
+        opened = {it.__name__.split(".")[-2]: it.open_enricher(self) for it in self._feature_modules("enricher")}
+        return {name: enricher for name, enricher in opened.items() if enricher}
+
+    def source(self, name: str | None) -> Source:
+        known, zone = self.settings.sources.get(name or "", SourceSettings()), self.settings.time_zone
+        return Source(name if name and known.own_ids else "", known.time_zone or zone, zone)
+
+    def register(self, connection: Connection) -> Register:
+        register = Register(self.keys, self.settings.identifier_system, self.settings.identifier_synonyms)
+        register.load_system(connection)
+        return register
+
+    def assembly(self, connection: Connection) -> Assembly:
+        register, keep_names = self.register(connection), self.settings.keep_names
+        return Assembly(self.keys, self.catalogue, register, keep_names=keep_names, enrichers=self.enrichers)
+
+    def check_ready(self) -> None:
+        with self.database.read() as connection:
+            self.assembly(connection)
+
+    def answer_failure(self, failure: Failure) -> ResponseReturnValue:
+        if request.path.startswith("/fhir"):
+            return answer(failure_outcome(failure), failure.status, failure.headers)
+        return super().answer_failure(failure)
+
+    def close(self) -> None:
+        if "edge" in self.__dict__:
+            self.edge.close()
+        super().close()
+
+
+@lru_cache(maxsize=8)
+def _catalogue(directory: Path, _changed: int | None) -> Catalogue:
+    return read_catalogue(directory)

@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import DIRECTORY, operator, say
+
+_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet"}
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--source", metavar="NAME", help="The sending system, as under [gateway.sources] in the settings.")
+@click.option("--dry-run", is_flag=True, help="Store nothing, and print a draft of the site's mapping file.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with rejects and unmapped codes.")
+@click.option("--study", metavar="NAME|FILE", help="FILE is a table for this study, and replaces the one before.")
+@click.option("--id", "id_column", metavar="COLUMN", help="The table's ids.  [default: the study's id column]")
+@click.option("--id-system", metavar="URI", help="The system of the table's ids, if they are not record numbers.")
+@click.option(
+    "--distinct-patients", is_flag=True, help="Confirm that each row of a table without ids is another person."
+)
+def command(
+    directory: Path,
+    files: tuple[Path, ...],
+    source: str | None,
+    dry_run: bool,
+    as_json: bool,
+    study: str | None,
+    id_column: str | None,
+    id_system: str | None,
+    distinct_patients: bool,
+) -> None:
+    """Store files or folders of hospital data, or a study's table, at the site in DIRECTORY.
+
+    The site need not be serving. Importing the same data again changes nothing.
+    """
+    from careveil_cli import intake
+
+    is_table = study or any(_TABLES.intersection(path.suffixes) for path in files)
+    if not is_table:
+        if id_column or id_system or distinct_patients:
+            raise click.UsageError("--id, --id-system and --distinct-patients are for a table; name its --study")
+        _import_records(directory, files, source, dry_run, as_json)
+        return
+    if len(files) > 1 or dry_run:
+        raise click.UsageError("a table is imported by itself, and without --dry-run")
+    from careveil_gateway.intake.table_files import import_table
+
+    with intake.open_gateway(directory) as gateway:
+        counts = import_table(
+            gateway,
+            operator(),
+            files[0],
+            study,
+            id_column=id_column,
+            id_system=id_system,
+            distinct_patients=distinct_patients,
+        )
+    click.echo(json.dumps(counts) if as_json else ", ".join(f"{name}: {count:,}" for name, count in counts.items()))
+
+
+def _import_records(directory: Path, files: tuple[Path, ...], name: str | None, dry_run: bool, as_json: bool) -> None:
+    from contextlib import closing
+    from functools import partial
+
+    from careveil_cli import intake
+    from careveil_gateway.intake.drafts import draft_mapping
+    from careveil_gateway.intake.pipeline import Preview, store
+    from careveil_gateway.service import Gateway
+
+    with closing(Gateway(directory)) if dry_run else intake.open_gateway(directory) as gateway:
+        take = Preview(gateway, keep_facts=False).add if dry_run else partial(store, gateway, operator())
+        outcomes = intake.read_files(files, intake.named_source(gateway, name), take)
+    total = intake.total_of(outcomes)
+    if as_json:
+        rejects = [
+            {"file": str(outcome.path), "position": reject.position, "reason": reject.reason}
+            for outcome in outcomes
+            for reject in outcome.report.rejects
+        ]
+        unmapped = [{**code._asdict(), "count": count} for code, count in total.unmapped.most_common()]
+        click.echo(json.dumps({**total.counts(), "rejects": rejects, "unmapped_codes": unmapped}, indent=2))
+    else:
+        intake.say_rejects(outcomes)
+        if dry_run:
+            click.echo(draft_mapping(total.unmapped), nl=False)
+            say(f"Nothing was stored. An import would give {intake.described(total)}")
+        else:
+            click.echo(intake.described(total))
+            if total.dropped:
+                say("--dry-run lists the unmapped codes, as a draft of the site's mapping file")
+    intake.raise_refusals(outcomes)

@@ -1,0 +1,349 @@
+# The allow-list: a code that leads to no concept here, or in the site's own concepts.yaml, is dropped.
+#
+# Codes are separated by spaces. `C50*` is every code that starts with C50. A code marked † is in use, but has not
+# been checked against its terminology or a published example. A range is what is plausible at any age, not what is
+# normal. LOINC, SNOMED CT and the other codes remain under their owners' terms.
+version: 1
+
+systems:
+  loinc: http://loinc.org urn:oid:2.16.840.1.113883.6.1 LN
+  snomed: http://snomed.info/sct urn:oid:2.16.840.1.113883.6.96 SCT SNM
+  icd10: >
+    http://hl7.org/fhir/sid/icd-10 http://hl7.org/fhir/sid/icd-10-cm http://hl7.org/fhir/sid/icd-10-am
+    http://fhir.de/CodeSystem/bfarm/icd-10-gm urn:oid:2.16.840.1.113883.6.3 urn:oid:2.16.840.1.113883.6.90 I10 I10C
+  atc: http://www.whocc.no/atc http://fhir.de/CodeSystem/bfarm/atc urn:oid:2.16.840.1.113883.6.73 WC
+  rxnorm: http://www.nlm.nih.gov/research/umls/rxnorm urn:oid:2.16.840.1.113883.6.88 RXNORM
+  ajcc: http://cancerstaging.org
+  elixhauser: http://hl7.org/fhir/us/mcode/CodeSystem/loinc-requested-cs
+
+# Spellings that are not UCUM, in any letter case.
+units:
+  mmhg: mm[Hg]
+  mm hg: mm[Hg]
+  lb: "[lb_av]"
+  lbs: "[lb_av]"
+  pounds: "[lb_av]"
+  kg: kg
+  kgs: kg
+  cm: cm
+  in: "[in_i]"
+  inch: "[in_i]"
+  inches: "[in_i]"
+  kg/m2: kg/m2
+  kg/m^2: kg/m2
+  kg/m²: kg/m2
+  mg/dl: mg/dL
+  g/dl: g/dL
+  g/l: g/L
+  ng/ml: ng/mL
+  ng/dl: ng/dL
+  ug/l: ug/L
+  mcg/l: ug/L
+  µg/l: ug/L
+  mmol/l: mmol/L
+  umol/l: umol/L
+  µmol/l: umol/L
+  bpm: /min
+  beats/min: /min
+  beats/minute: /min
+  hours: h
+  minutes: min
+  steps: "1"
+  steps/day: /d
+  score: "1"
+  (score): "1"
+  points: "1"
+
+# What an observation of a condition or a treatment says.
+present: {"urn:careveil:concept": present positive yes true, snomed: 52101004 10828004 373066001†, loinc: LA33-6 LA9633-4 LA6576-8}
+absent: {"urn:careveil:concept": absent negative no false, snomed: 2667000 260385009 373067005†, loinc: LA32-8 LA9634-2† LA6577-6}
+
+concepts:
+  birth_year: {label: Year of birth, kind: demographic, range: [1850, 2200]}
+  sex: {label: Sex, kind: demographic, answers: {female: {}, male: {}, other: {}}}
+  death: {label: Death, kind: demographic}
+
+  breast_cancer:
+    label: Breast cancer
+    kind: condition
+    codes: {icd10: C50*, snomed: 254837009 353431000119107 408643008† 372064008†}
+  prostate_cancer:
+    label: Prostate cancer
+    kind: condition
+    codes: {icd10: C61*, snomed: 399068003 126906006 92691004 254900004† 93974005†}
+  metastasis:
+    label: Distant metastasis
+    kind: condition
+    codes: {icd10: C78*† C79*†, snomed: 94225005 94260004 128462008† 94222008† 94381002† 94391008† 314994000†}
+  heart_attack: {label: Heart attack, kind: condition, codes: {icd10: I21* I22*, snomed: 22298006 401303003† 401314000†}}
+  heart_failure:
+    label: Heart failure
+    kind: condition
+    codes: {icd10: I50*, snomed: 88805009 84114007† 42343007†, elixhauser: CHF}
+  coronary_disease:
+    label: Coronary heart disease
+    kind: condition
+    codes: {icd10: I20*† I25*†, snomed: 53741008 414545008 399211009}
+  stroke: {label: Stroke, kind: condition, codes: {icd10: I61*† I63*† I64*†, snomed: 230690007† 422504002†}}
+  atrial_fibrillation: {label: Atrial fibrillation, kind: condition, codes: {icd10: I48*†, snomed: 49436004}}
+  hypertension:
+    label: Hypertension
+    kind: condition
+    codes: {icd10: I10*† I11*† I12*† I13*† I15*†, snomed: 38341003 59621000, elixhauser: HTN_CX HTN_UNCX†}
+  diabetes:
+    label: Diabetes
+    kind: condition
+    codes: {icd10: E10* E11* E12* E13* E14*, snomed: 44054006 46635009† 73211009†, elixhauser: DIAB_CX DIAB_UNCX}
+  dyslipidaemia:
+    label: Dyslipidaemia
+    kind: condition
+    codes: {icd10: E78*, snomed: 55822004 302870006 13644009† 370992007†}
+  obesity: {label: Obesity, kind: condition, codes: {icd10: E66*†, snomed: 162864005 408512008, elixhauser: OBESE}}
+  kidney_disease:
+    label: Chronic kidney disease
+    kind: condition
+    codes: {icd10: N18*†, snomed: 431855005 431856006 433144002 431857002 46177005, elixhauser: RENLFL_MOD}
+  lung_disease:
+    label: Chronic lung disease
+    kind: condition
+    codes: {icd10: J43*† J44*†, snomed: 87433001 13645005†, elixhauser: LUNG_CHRONIC}
+  osteoporosis: {label: Osteoporosis, kind: condition, codes: {icd10: M80*† M81*†, snomed: 64859006 443165006}}
+  lymphoedema: {label: Lymphoedema, kind: condition, codes: {icd10: I89.0† I97.2†, snomed: 234097001†}}
+  depression:
+    label: Depression
+    kind: condition
+    codes: {icd10: F32*† F33*†, snomed: 35489007† 370143000†, elixhauser: DEPRESS}
+  anxiety: {label: Anxiety disorder, kind: condition, codes: {icd10: F41*†, snomed: 80583007 197480006† 21897009†}}
+  insomnia: {label: Insomnia, kind: condition, codes: {icd10: G47.0*† F51.0*†, snomed: 193462001†}}
+  chronic_pain: {label: Chronic pain, kind: condition, codes: {icd10: G89.2*† R52.2†, snomed: 82423001 278860009}}
+
+  weight: {label: Weight, kind: measurement, unit: kg, range: [0.3, 400], codes: {loinc: 29463-7 3141-9†}}
+  height: {label: Height, kind: measurement, unit: cm, range: [20, 260], codes: {loinc: 8302-2}}
+  bmi: {label: Body mass index, kind: measurement, unit: kg/m2, range: [8, 120], codes: {loinc: 39156-5}}
+  systolic_bp:
+    {label: Systolic blood pressure, kind: measurement, unit: "mm[Hg]", range: [40, 300], codes: {loinc: 8480-6}}
+  diastolic_bp:
+    {label: Diastolic blood pressure, kind: measurement, unit: "mm[Hg]", range: [20, 200], codes: {loinc: 8462-4}}
+  heart_rate: {label: Heart rate, kind: measurement, unit: /min, range: [20, 300], codes: {loinc: 8867-4}}
+  steps:
+    label: Daily steps
+    kind: measurement
+    unit: /d
+    range: [0, 100000]
+    conversions: {"1": [1, 0]}
+    codes: {loinc: 41950-7}
+  sleep_duration: {label: Sleep duration, kind: measurement, unit: h, range: [0, 24], codes: {loinc: 93832-4}}
+  psa: {label: PSA, kind: measurement, unit: ng/mL, range: [0, 20000], codes: {loinc: 2857-1 35741-8}}
+  testosterone:
+    {label: Testosterone, kind: measurement, unit: nmol/L, range: [0, 200], molar_mass: 288.42, codes: {loinc: 2986-8†}}
+  cholesterol_total:
+    label: Total cholesterol
+    kind: measurement
+    unit: mmol/L
+    range: [0.5, 40]
+    molar_mass: 386.65
+    codes: {loinc: 2093-3 14647-2†}
+  cholesterol_hdl:
+    label: HDL cholesterol
+    kind: measurement
+    unit: mmol/L
+    range: [0.05, 8]
+    molar_mass: 386.65
+    codes: {loinc: 2085-9 14646-4†}
+  cholesterol_ldl:
+    label: LDL cholesterol
+    kind: measurement
+    unit: mmol/L
+    range: [0.05, 30]
+    molar_mass: 386.65
+    codes: {loinc: 18262-6 13457-7† 2089-1† 22748-8†}
+  triglycerides:
+    {label: Triglycerides, kind: measurement, unit: mmol/L, range: [0.05, 100], molar_mass: 885.7, codes: {loinc: 2571-8}}
+  glucose:
+    label: Blood glucose
+    kind: measurement
+    unit: mmol/L
+    range: [0.5, 80]
+    molar_mass: 180.16
+    codes: {loinc: 2339-0 2345-7† 15074-8}
+  hba1c:
+    label: HbA1c
+    kind: measurement
+    unit: "%"
+    range: [2, 25]
+    conversions: {mmol/mol: [0.09148, 2.152]} # The IFCC and NGSP scales differ by more than their units.
+    codes: {loinc: 4548-4 59261-8†}
+  haemoglobin:
+    {label: Haemoglobin, kind: measurement, unit: g/dL, range: [2, 26], molar_mass: 16114.5, codes: {loinc: 718-7}}
+  ejection_fraction: {label: Ejection fraction, kind: measurement, unit: "%", range: [5, 95], codes: {loinc: 10230-1}}
+  tumour_size: {label: Tumour size, kind: measurement, unit: mm, range: [0, 500], codes: {loinc: 21889-1 33728-7}}
+
+  pain_score: {label: Pain (0 to 10), kind: score, range: [0, 10], codes: {loinc: 72514-3}}
+  gleason: {label: Gleason score, kind: score, range: [2, 10], codes: {loinc: 35266-6}}
+  karnofsky: {label: Karnofsky performance status, kind: score, range: [0, 100], codes: {loinc: 89243-0}}
+  ecog:
+    label: ECOG performance status
+    kind: score
+    range: [0, 5]
+    codes: {loinc: 89247-1}
+    answers:
+      0: {loinc: LA9622-7†, snomed: 425389002†}
+      1: {loinc: LA9623-5†, snomed: 422512005†}
+      2: {loinc: LA9624-3†, snomed: 422894000†}
+      3: {loinc: LA9625-0†, snomed: 423053003†}
+      4: {loinc: LA9626-8†, snomed: 423237006†}
+      5: {loinc: LA9627-6†, snomed: 423409001†}
+
+  stage:
+    label: Stage group
+    kind: finding
+    codes: {loinc: 21908-9 21902-2 21914-7†}
+    answers:
+      0: {ajcc: 0*, snomed: 261613009†}
+      I: {ajcc: 1* I IA* IB* IC, snomed: 258215001 261634002 261635001†}
+      II: {ajcc: 2* II IIA* IIB IIC, snomed: 258219007 261614003 261615002}
+      III: {ajcc: 3* III*, snomed: 258224005† 261638004† 261639007† 261640009†}
+      IV: {ajcc: 4* IV*, snomed: 258228008†}
+  t_category:
+    label: Primary tumour (T)
+    kind: finding
+    codes: {loinc: 21905-5 21899-0}
+    answers:
+      T0: {ajcc: cT0 pT0, snomed: 58790005}
+      Tis: {ajcc: cTis* pTis*, snomed: 44401000†}
+      T1: {ajcc: cT1* pT1*, snomed: 23351008}
+      T2: {ajcc: cT2* pT2*, snomed: 67673008}
+      T3: {ajcc: cT3* pT3*, snomed: 14410001†}
+      T4: {ajcc: cT4* pT4*, snomed: 65565005†}
+  n_category:
+    label: Regional nodes (N)
+    kind: finding
+    codes: {loinc: 21906-3 21900-6}
+    answers:
+      N0: {ajcc: cN0* pN0*, snomed: 62455006}
+      N1: {ajcc: cN1* pN1*, snomed: 53623008}
+      N2: {ajcc: cN2* pN2*, snomed: 46059003}
+      N3: {ajcc: cN3* pN3*, snomed: 5856006†}
+  m_category:
+    label: Distant metastases (M)
+    kind: finding
+    codes: {loinc: 21907-1 21901-4}
+    answers:
+      M0: {ajcc: cM0* pM0*, snomed: 30893008}
+      M1: {ajcc: cM1* pM1*, snomed: 55440008†}
+  er_status:
+    label: Oestrogen receptor
+    kind: finding
+    codes: {loinc: 85337-4 16112-5}
+    answers: &receptor
+      negative: {snomed: 260385009, loinc: LA6577-6}
+      positive: {snomed: 10828004, loinc: LA6576-8}
+  pr_status: {label: Progesterone receptor, kind: finding, codes: {loinc: 85339-0 16113-3}, answers: *receptor}
+  her2_status:
+    label: HER2
+    kind: finding
+    codes: {loinc: 85319-2 48676-1 85318-4}
+    answers:
+      negative: {snomed: 260385009, loinc: LA6577-6}
+      equivocal: {snomed: 42425007†, loinc: LA11885-3†}
+      positive: {snomed: 10828004, loinc: LA6576-8}
+  disease_status:
+    label: Disease status
+    kind: finding
+    codes: {loinc: 97509-4 88040-1}
+    answers:
+      undetected: {snomed: 260415000†}
+      improving: {snomed: 268910001 385633008}
+      stable: {snomed: 359746009†}
+      worsening: {snomed: 271299001† 230993007†}
+  smoking:
+    label: Smoking
+    kind: finding
+    codes: {loinc: 72166-2}
+    answers:
+      never: {snomed: 266919005}
+      former: {snomed: 8517006}
+      current: {snomed: 449868002 77176002† 428041000124106† 428061000124105† 428071000124103†}
+
+  chemotherapy:
+    label: Chemotherapy
+    kind: medication
+    codes:
+      atc: L01A*† L01B*† L01C*† L01D*† L01XA*†
+      rxnorm: 3002 3639 56946 583214 1734919 1736776 1736854 1790099 1860480
+      snomed: 367336001 703423002
+  anti_her2: {label: HER2-targeted therapy, kind: medication, codes: {atc: L01FD*† L01EH*† L01XC03†, rxnorm: 224905†}}
+  cdk_inhibitor: {label: CDK4/6 inhibitor, kind: medication, codes: {atc: L01EF*†}}
+  tamoxifen: {label: Tamoxifen, kind: medication, codes: {atc: L02BA01, rxnorm: 198240 10324† 313195†}}
+  aromatase_inhibitor:
+    {label: Aromatase inhibitor, kind: medication, codes: {atc: L02BG*, rxnorm: 84857 199224 72965† 200064† 258494†}}
+  androgen_deprivation:
+    label: Hormone suppression (GnRH analogue or anti-androgen)
+    kind: medication
+    codes: {atc: L02AE*† L02BB*† L02BX02† L02BX03† L02BX04†, rxnorm: 752899 42375† 50610† 83008†}
+  bone_therapy: {label: Bisphosphonate or denosumab, kind: medication, codes: {atc: M05BA*† M05BX04†, rxnorm: 904419}}
+  antidepressant:
+    {label: Antidepressant, kind: medication, codes: {atc: N06A*†, rxnorm: 36437† 312938† 4493† 310385† 2556† 39786†}}
+  anxiolytic: {label: Anxiolytic, kind: medication, codes: {atc: N05B*†, rxnorm: 197591 3322† 6470† 596†}}
+  hypnotic: {label: Sleeping medication, kind: medication, codes: {atc: N05C*†, rxnorm: 39993† 40001† 10355†}}
+  analgesic:
+    label: Pain medication
+    kind: medication
+    codes: {atc: N02*† M01A*†, rxnorm: 198405 206905 209387 310965 313782 849574 861467 7052† 7804† 10689†}
+  opioid: {label: Opioid, kind: medication, codes: {atc: N02A*†, rxnorm: 861467 7052† 7804† 10689†}}
+  nitrate: {label: Nitrate, kind: medication, codes: {atc: C01DA*†, rxnorm: 705129 4917† 6058† 28004†}}
+  pde5_inhibitor:
+    {label: PDE5 inhibitor, kind: medication, codes: {atc: G04BE03† G04BE08† G04BE09† G04BE10†, rxnorm: 136411† 358263†}}
+  glucose_lowering: {label: Diabetes medication, kind: medication, codes: {atc: A10*, rxnorm: 106892 860975 6809†}}
+  lipid_lowering: {label: Lipid-lowering medication, kind: medication, codes: {atc: C10*, rxnorm: 259255 312961 314231}}
+  statin: {label: Statin, kind: medication, codes: {atc: C10AA*† C10BA*†, rxnorm: 259255 312961 314231}}
+  antihypertensive:
+    label: Blood pressure medication
+    kind: medication
+    codes: {atc: C02*† C03A*† C07*† C08*† C09*, rxnorm: 197361 310798 314076 833036 866412 866414 897718}
+  antithrombotic:
+    {label: Anticoagulant or antiplatelet, kind: medication, codes: {atc: B01A*†, rxnorm: 243670 309362 855332}}
+
+  radiotherapy:
+    label: Radiotherapy
+    kind: procedure
+    codes:
+      snomed: 108290001 33195004 152198000 703423002 1217123003† 385798007†
+      http://hl7.org/fhir/us/mcode/CodeSystem/snomed-requested-cs: USCRS-33529
+  breast_surgery:
+    {label: Breast surgery, kind: procedure, codes: {snomed: 392021009 64368001 69031006 172043006† 1231734007†}}
+  axillary_surgery: {label: Axillary surgery, kind: procedure, codes: {snomed: 234262008 396487001† 443497002†}}
+  prostatectomy: {label: Prostatectomy, kind: procedure, codes: {snomed: 90470006 26294005†}}
+  revascularisation: {label: Coronary revascularisation, kind: procedure, codes: {snomed: 232717009 415070008}}
+
+  exercise: {label: Exercise programme, kind: intervention, codes: {snomed: 229065009†}}
+  psychological_therapy: {label: Psychological therapy, kind: intervention, codes: {snomed: 75516001† 228557008†}}
+  insomnia_therapy: {label: Therapy for insomnia, kind: intervention, codes: {snomed: 868185009†}}
+  mindfulness: {label: Mindfulness, kind: intervention}
+  pelvic_floor_training: {label: Pelvic-floor training, kind: intervention, codes: {snomed: 183306002†}}
+  lymphoedema_therapy: {label: Lymphoedema therapy, kind: intervention}
+  dietitian: {label: Dietitian, kind: intervention, codes: {snomed: 103699006†}}
+  sexual_counselling: {label: Sexual counselling, kind: intervention}
+  medication_review: {label: Medication review, kind: intervention, codes: {snomed: 182836005†}}
+
+# Totals that a record system has worked out itself.
+codes:
+  loinc|44261-6: phq_9.total
+  loinc|70274-6: gad_7.total
+  loinc|80976-4: ipss.total
+  snomed|401319005: hads.anxiety
+  snomed|401320004: hads.depression
+
+# A questionnaire whose address ends in an instrument's name, with items q1, q2, ..., needs no entry here.
+questionnaires:
+  273446001: {instrument: qlq-c30}
+  44249-1: &phq
+    instrument: phq-9
+    items: {44250-9: 1, 44255-8: 2, 44259-0: 3, 44254-1: 4, 44251-7: 5, 44258-2: 6, 44252-5: 7, 44253-3: 8, 44260-8: 9}
+    answers: &days {LA6568-5: 0, LA6569-3: 1, LA6570-1: 2, LA6571-9: 3}
+  phq-9: *phq
+  69737-5: &gad
+    instrument: gad-7
+    items: {69725-0: 1, 68509-9: 2, 69733-4: 3, 69734-2: 4, 69735-9: 5, 69689-8: 6, 69736-7: 7}
+    answers: *days
+  gad-7: *gad

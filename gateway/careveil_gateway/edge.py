@@ -1,0 +1,29 @@
+"""The gateway's calls to the edge node. They carry pseudonyms, and the name of the user behind them."""
+
+from datetime import timedelta
+from typing import Any
+
+import httpx
+import msgspec
+
+from careveil.facts import Batch
+from careveil.roles import Role
+from careveil.service.client import Neighbour
+from careveil.service.tokens import Tokens
+
+
+class EdgeClient:
+    def __init__(self, url: str, tokens: Tokens, transport: httpx.BaseTransport | None = None) -> None:
+        self._edge = Neighbour("edge node", url, transport, timeout=300)
+        self._tokens = tokens
+
+    def store(self, user: str, batch: Batch) -> None:
+        headers = {"Content-Type": "application/msgpack"}
+        self.call(user, "POST", "facts", content=msgspec.msgpack.encode(batch), headers=headers)
+
+    def call(self, user: str, method: str, path: str, **options: Any) -> Any:
+        token = self._tokens.issue(user, [Role.GATEWAY], timedelta(minutes=10))
+        return self._edge.call(method, f"/api/v1/{path}", token, **options).json()
+
+    def close(self) -> None:
+        self._edge.close()

@@ -1,0 +1,44 @@
+"""Recognising the FHIR versions before R4, whose resources would be misread."""
+
+from typing import Any
+
+import msgspec
+
+from careveil.errors import InputError
+
+_GONE = {
+    **dict.fromkeys(("MedicationOrder", "DiagnosticOrder", "Conformance", "DeviceUseRequest"), "DSTU2"),
+    **dict.fromkeys(("ProcedureRequest", "ReferralRequest"), "DSTU2 or STU3"),
+}
+
+
+class EarlierVersionError(InputError):
+    """The input is FHIR, but not R4."""
+
+
+def refuse_earlier_version(kind: str, content: bytes | msgspec.Raw | None = None) -> None:
+    """Raise if the resource has a shape that only an earlier version has."""
+    if content is None:
+        found = (_GONE[kind], f"the type {kind}") if kind in _GONE else None
+    else:
+        try:
+            found = _sign(kind, msgspec.json.decode(content))
+        except (ValueError, RecursionError):
+            return
+    if found:
+        raise EarlierVersionError(f"it is FHIR {found[0]} (it has {found[1]}); only R4 is read, so export it as R4")
+
+
+def _sign(kind: str, fields: dict[str, Any]) -> tuple[str, str] | None:
+    names = fields.get("name") if isinstance(fields.get("name"), list) else None
+    if any(isinstance(name, dict) and isinstance(name.get("family"), list) for name in names or ()):
+        return "DSTU2", "a list as Patient.name.family"
+    if "patient" in fields and "subject" not in fields and kind != "Consent":
+        return "DSTU2", f"{kind}.patient in place of subject"
+    if kind == "Observation" and isinstance(fields.get("category"), dict):
+        return "DSTU2", "an Observation.category that is not a list"
+    if kind == "Condition" and str in (type(fields.get("clinicalStatus")), type(fields.get("verificationStatus"))):
+        return "STU3", "a plain code as a Condition's status"
+    if kind == "QuestionnaireResponse" and isinstance(fields.get("questionnaire"), dict):
+        return "DSTU2 or STU3", "a Reference as QuestionnaireResponse.questionnaire"
+    return None

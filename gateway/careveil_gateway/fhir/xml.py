@@ -1,0 +1,103 @@
+"""FHIR XML as the JSON of its allow-listed fields, so that both take one path."""
+
+import math
+from functools import cache
+from typing import Any
+
+import msgspec
+from lxml import etree
+from msgspec import inspect
+
+from careveil.errors import InputError, TooLargeError
+from careveil_gateway.fhir import resources as r4
+
+NAMESPACE = "http://hl7.org/fhir"
+MAX_XML_BYTES = 32 * 2**20
+"""A tree takes about ten times the memory of its text."""
+
+_PREFIX = f"{{{NAMESPACE}}}"
+
+
+def parse_xml(content: bytes) -> etree._Element:
+    """Entities are never expanded, nothing is fetched, and the parser stops at 256 levels."""
+    if len(content) > MAX_XML_BYTES:
+        raise TooLargeError(f"an XML document may have at most {MAX_XML_BYTES >> 20} MB; split it")
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(content.lstrip(), parser)
+    except etree.XMLSyntaxError as error:
+        if "Excessive depth" in error.msg:
+            raise TooLargeError("XML may be nested at most 256 deep") from None
+        raise InputError(f"the XML is malformed at line {error.position[0]}, column {error.position[1]}") from None
+    if root.getroottree().docinfo.doctype:
+        raise InputError("XML with a DOCTYPE is not read")
+    return root
+
+
+def xml_to_json(content: bytes) -> bytes:
+    root = parse_xml(content)
+    if not str(root.tag).startswith(_PREFIX):
+        raise InputError(f"it is XML, but its root is not in the namespace {NAMESPACE}")
+    return msgspec.json.encode(_resource(root))
+
+
+def _resource(element: etree._Element) -> dict[str, Any]:
+    kind = _name(element)
+    shape = r4.Bundle if kind == "Bundle" else r4.TYPES.get(kind, r4.Head)
+    fields = _fields(element, shape) | {"resourceType": kind}
+    if element.find(f"{_PREFIX}patient") is not None:
+        fields.setdefault("patient", {})  # The mark of DSTU2.
+    return fields
+
+
+def _fields(element: etree._Element, shape: type) -> dict[str, Any]:
+    declared = _declared(shape)
+    fields: dict[str, Any] = {"url": element.get("url", "")} if shape is r4.Extension else {}
+    for child in element:
+        if (name := _name(child)) in declared:
+            repeats, kind = declared[name]
+            if (value := _value(child, kind)) is None:
+                continue
+            if repeats:
+                fields.setdefault(name, []).append(value)
+            else:
+                # A repeat of what may not repeat becomes a list, which the decoder refuses.
+                fields[name] = [fields[name], value] if name in fields else value
+    return fields
+
+
+def _value(element: etree._Element, kind: inspect.Type) -> object:
+    text = element.get("value")
+    if isinstance(kind, inspect.RawType):
+        return _resource(element[0]) if len(element) else None
+    if text is None:
+        return _fields(element, kind.cls) if isinstance(kind, inspect.StructType) else None
+    if isinstance(kind, inspect.BoolType):
+        return {"true": True, "false": False}.get(text, text)
+    if isinstance(kind, inspect.IntType | inspect.FloatType):
+        try:
+            number = int(text) if isinstance(kind, inspect.IntType) else float(text)
+        except ValueError:
+            return text
+        return number if abs(number) < math.inf else text
+    return text
+
+
+@cache
+def _declared(shape: type) -> dict[str, tuple[bool, inspect.Type]]:
+    """For each field, whether it repeats, and its type."""
+    described = inspect.type_info(shape)
+    assert isinstance(described, inspect.StructType)
+    declared = {}
+    for field in described.fields:
+        kind = field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type
+        if isinstance(kind, inspect.CollectionType):
+            item = kind.item_type
+            declared[field.encode_name] = True, item.types[0] if isinstance(item, inspect.UnionType) else item
+        else:
+            declared[field.encode_name] = False, kind
+    return declared
+
+
+def _name(element: etree._Element) -> str:
+    return str(element.tag).removeprefix(_PREFIX)

@@ -1,0 +1,1 @@
+"""Who is who: pseudonyms, their aliases, and the encrypted link back."""

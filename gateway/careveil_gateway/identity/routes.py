@@ -1,0 +1,54 @@
+"""The link back, for clinicians alone. Both calls are POSTs, so that no name or number stands in a URL."""
+
+from apiflask import APIBlueprint
+from pydantic import BaseModel, Field
+
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil_gateway.identity import lookup
+from careveil_gateway.identity.register import Identity
+from careveil_gateway.service import Gateway
+
+blueprint = APIBlueprint("identity", __name__, url_prefix="/api/v1/identities")
+
+
+class Pseudonyms(BaseModel):
+    patients: list[str] = Field(max_length=1000)
+
+
+class Search(BaseModel):
+    text: str = Field(max_length=200, description="A record number, or the beginnings of names")
+
+
+class Identified(BaseModel):
+    patient: str
+    record_number: str | None
+    name: str | None
+
+
+class Identities(BaseModel):
+    identities: list[Identified]
+
+
+@blueprint.post("/lookup")
+@requires(Role.CLINICIAN)
+@blueprint.input(Pseudonyms)
+@blueprint.output(Identities)
+def look_up(json_data: Pseudonyms) -> Identities:
+    """The record number and name behind each pseudonym. Unknown and erased ones are left out."""
+    return _listed(lookup.look_up(Gateway.current(), current_user().name, json_data.patients))
+
+
+@blueprint.post("/search")
+@requires(Role.CLINICIAN)
+@blueprint.input(Search)
+@blueprint.output(Identities)
+def search(json_data: Search) -> Identities:
+    """At most 50 patients, by record number or name."""
+    return _listed(lookup.search(Gateway.current(), current_user().name, json_data.text))
+
+
+def _listed(found: dict[str, Identity]) -> Identities:
+    return Identities(
+        identities=[Identified(patient=key, record_number=it.record_number, name=it.name) for key, it in found.items()]
+    )

@@ -1,0 +1,286 @@
+"""Turning items into a batch for the edge node. This is the one place where identity ends."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from careveil.concepts import CONCEPT_SYSTEM, Catalogue, Code
+from careveil.errors import InputError
+from careveil.facts import Batch, Consent, Fact, Record
+from careveil_gateway.identity.keys import Keys, assigned_digest
+from careveil_gateway.identity.register import Handles, Register
+from careveil_gateway.intake.items import (
+    Answers,
+    Deletion,
+    Drug,
+    Entry,
+    Item,
+    Link,
+    Permission,
+    Person,
+    Reject,
+    Skip,
+    Statement,
+    Subject,
+)
+from careveil_gateway.intake.mapping import facts_of
+from careveil_gateway.intake.report import Report
+from careveil_gateway.intake.sources import Source
+from careveil_gateway.intake.tables import drugs
+from careveil_gateway.intake.waiting import Held, Waiting
+from careveil_gateway.rows import rows_with, write_rows
+
+Enricher = Callable[[Person], list[Fact] | None]
+"""Facts that follow from a person's details, in place of those it gave before; None leaves them as they were."""
+
+_CODES = msgspec.msgpack.Decoder(tuple[Code, ...])
+_LONGEST_NAME = 200
+
+
+@dataclass
+class Part:
+    """Items that may refer to each other in any order."""
+
+    items: Sequence[Item]
+    source: Source
+    report: Report = field(default_factory=Report)
+    receipts: dict[str, str] = field(default_factory=dict)
+    """Filled in for each position: the pseudonym of a person, or the keyed hash of an entry."""
+
+
+class Assembly:
+    """Collects changes in memory. Nothing is stored until `save`, so a preview takes the very same path."""
+
+    def __init__(
+        self,
+        keys: Keys,
+        catalogue: Catalogue,
+        register: Register,
+        *,
+        keep_names: bool = False,
+        enrichers: dict[str, Enricher] | None = None,
+    ) -> None:
+        self.register = register
+        self.waiting = Waiting(keys)
+        self._keys = keys
+        self._catalogue = catalogue
+        self._keep_names = keep_names
+        self._enrichers = enrichers or {}
+        self._drugs: dict[str, tuple[Code, ...]] = {}
+        self._records: list[Record] = []
+        self._consents: list[Consent] = []
+
+    def add(self, part: Part, connection: Connection | None, *, release_all: bool = False) -> None:
+        self.register.adopt_system(item.subject for item in part.items if isinstance(item, Person))
+        if connection is not None:
+            self._load(connection, part, release_all)
+        first = (item for item in part.items if isinstance(item, Person | Drug))
+        then = (item for item in part.items if not isinstance(item, Person | Drug))
+        for item in (*first, *then):
+            try:
+                self._apply(item, part)
+            except InputError as error:
+                part.report.reject(item.position, str(error))
+        part.report.records += len({item.position for item in part.items})
+
+    def take_batch(self) -> Batch:
+        batch = Batch(records=self._records, merges=self.register.merges, consents=self._consents)
+        self._records, self.register.merges, self._consents = [], [], []
+        return batch
+
+    def save(self, connection: Connection) -> None:
+        self.register.save(connection)
+        self.waiting.save(connection)
+        write_rows(connection, drugs, [(key, self._keys.seal(codes, key)) for key, codes in self._drugs.items()])
+
+    def _load(self, connection: Connection, part: Part, release_all: bool) -> None:
+        register, scope = self.register, part.source.scope
+        subjects = {subject for item in part.items for subject in _subjects(item)}
+        register.load(connection, [register.handles(subject, scope) for subject in subjects])
+        arriving = (register.handles(item.subject, scope) for item in part.items if isinstance(item, Person))
+        keys = (self._source(item, scope) for item in part.items if isinstance(item, Entry | Deletion))
+        self.waiting.load(connection, keys, {alias for it in arriving for alias in it.aliases}, whole=release_all)
+        said = (statement for item in part.items if isinstance(item, Entry) for statement in item.statements)
+        named = {register.reference(it.drug, scope) for it in said if isinstance(it, Statement) and it.drug}
+        for key, sealed in rows_with(connection, drugs.c.reference, named - self._drugs.keys()):
+            self._drugs[key] = self._keys.open(sealed, key, _CODES)
+        linked = {it for held in self.waiting.held.values() for it in (held.merge_from, held.merge_into) if it}
+        register.load_people(connection, linked)
+
+    def _apply(self, item: Item, part: Part) -> None:
+        if isinstance(item, Skip):
+            part.report.skipped[item.kind] += 1
+        elif isinstance(item, Entry):
+            self._entry(item, part)
+        elif isinstance(item, Person):
+            self._person(item, part)
+        elif isinstance(item, Link):
+            self._link(item, part)
+        elif isinstance(item, Permission):
+            self._permission(item, part)
+        elif isinstance(item, Deletion):
+            self._deletion(item, part)
+        elif isinstance(item, Drug):
+            self._drugs[self.register.reference(item.reference, part.source.scope)] = item.codes
+        elif isinstance(item, Reject):
+            part.report.reject(item.position, item.reason)
+
+    def _entry(self, entry: Entry, part: Part) -> None:
+        scope, report = part.source.scope, part.report
+        facts = []
+        if entry.counts:
+            facts = facts_of([self._with_drug(said, scope) for said in entry.statements], self._catalogue, report)
+        else:
+            report.retracted += 1
+        source = part.receipts[entry.position] = self._source(entry, scope)
+        if not facts:
+            # An earlier version may have had some.
+            self._retract(source, entry.version)
+            return
+        handles = self._handles(entry.subject, scope)
+        record = Record(source, entry.version, None, facts)
+        if not self.waiting.supersede(record):
+            return
+        if pseudonym := self.register.resolve(handles):
+            self._keep(record, pseudonym, report)
+        else:
+            self.waiting.hold(source, Held(handles.aliases, record=record))
+            report.waiting += 1
+
+    def _person(self, person: Person, part: Part) -> None:
+        register, report = self.register, part.report
+        handles = self._handles(person.subject, part.source.scope)
+        told = {name: facts_of(said, self._catalogue, report) for name, said in _demographics(person)}
+        told |= {name: found for name, enrich in self._enrichers.items() if (found := enrich(person)) is not None}
+        merged_before = len(register.merges)
+        pseudonym = part.receipts[person.position] = register.enrol(handles)
+        self._retire(merged_before)
+        if person.born:
+            register.describe(pseudonym, born=person.born)
+        if person.name or not self._keep_names:
+            register.describe(pseudonym, name=person.name[:_LONGEST_NAME] if person.name and self._keep_names else None)
+        for name, facts in told.items():
+            if name == "death" or register.survivor(pseudonym) == pseudonym:
+                record = Record(self._keys.digest("person", pseudonym, name), person.version, None, facts)
+                self._keep(record, pseudonym, report)
+        report.patients.add(register.survivor(pseudonym))
+        for alias in handles.aliases:
+            if register.resolve(Handles({}, [], [alias])):
+                for change in self.waiting.release(alias):
+                    self._release(change, pseudonym, report)
+                    report.released += 1
+
+    def _link(self, link: Link, part: Part) -> None:
+        sides = [self._handles(subject, part.source.scope) for subject in (link.retired, link.surviving)]
+        retired, surviving = (self.register.resolve(handles) for handles in sides)
+        if retired and surviving:
+            self._merge(retired, surviving)
+        elif retired or surviving:
+            change = Held(sides[bool(retired)].aliases, merge_from=retired, merge_into=surviving)
+            self.waiting.hold(self._keys.digest("link", change), change)
+            part.report.waiting += 1
+        else:
+            raise InputError("neither of the patients to be merged is known")
+
+    def _permission(self, permission: Permission, part: Part) -> None:
+        handles = self._handles(permission.subject, part.source.scope)
+        change = Held(handles.aliases, consent=Consent("", permission.training, permission.version))
+        if pseudonym := self.register.resolve(handles):
+            self._release(change, pseudonym, part.report)
+        else:
+            self.waiting.hold(self._keys.digest("consent", change), change)
+            part.report.waiting += 1
+
+    def _deletion(self, deletion: Deletion, part: Part) -> None:
+        scope = part.source.scope
+        part.report.retracted += 1
+        self._retract(self._source(deletion, scope), deletion.version)
+        if pseudonym := self.register.resolve(self.register.handles(Subject((), (deletion.key,)), scope)):
+            self.register.describe(pseudonym, name=None)
+            for name in ("birth_year", "sex", "death", *self._enrichers):
+                self._retract(self._keys.digest("person", pseudonym, name), deletion.version)
+
+    def _release(self, change: Held, pseudonym: str, report: Report) -> None:
+        if change.record:
+            self._keep(change.record, pseudonym, report)
+        elif change.consent:
+            self._consents.append(replace(change.consent, patient=self.register.survivor(pseudonym)))
+        else:
+            self._merge(change.merge_from or pseudonym, change.merge_into or pseudonym)
+
+    def _keep(self, record: Record, pseudonym: str, report: Report) -> None:
+        patient, facts = self.register.survivor(pseudonym), record.facts
+        if born := self.register.identity(patient).born or self.register.identity(pseudonym).born:
+            facts = [_without_birthday(fact, born) for fact in facts]
+        self._records.append(Record(record.source, record.version, patient, facts))
+        report.facts += len(facts)
+        report.patients.add(patient)
+
+    def _retract(self, source: str, version: str) -> None:
+        record = Record(source, version, None, [])
+        if self.waiting.supersede(record):
+            self._records.append(record)
+
+    def _merge(self, retired: str, surviving: str) -> None:
+        before = len(self.register.merges)
+        self.register.merge(retired, surviving)
+        self._retire(before)
+
+    def _retire(self, since: int) -> None:
+        """A person has one year of birth and one sex: those of the surviving record. A death counts from either."""
+        for merge in self.register.merges[since:]:
+            for name in ("birth_year", "sex", *self._enrichers):
+                self._retract(self._keys.digest("person", merge.retired, name), "")
+
+    def _handles(self, subject: Subject, scope: str) -> Handles:
+        handles = self.register.handles(subject, scope)
+        if self.register.is_nameless(handles):
+            shared = "names its patient only by an identifier that several patients share"
+            raise InputError(shared if handles.aliases else "names no patient by a reference or an identifier's system")
+        return handles
+
+    def _source(self, item: Entry | Deletion, scope: str) -> str:
+        if item.key is not None:
+            return assigned_digest(item.key) or self._keys.digest("record", scope, item.key)
+        assert isinstance(item, Entry)
+        return self._keys.digest("content", scope, item.subject, item.statements)
+
+    def _with_drug(self, said: Statement | Answers, scope: str) -> Statement | Answers:
+        if isinstance(said, Answers) or said.drug is None:
+            return said
+        codes = self._drugs.get(self.register.reference(said.drug, scope))
+        if codes is None:
+            raise InputError("refers to a medication that has not been sent; send that first, and this again")
+        return replace(said, codes=codes)
+
+
+def _subjects(item: Item) -> tuple[Subject, ...]:
+    if isinstance(item, Entry | Person | Permission):
+        return (item.subject,)
+    if isinstance(item, Link):
+        return item.retired, item.surviving
+    return (Subject((), (item.key,)),) if isinstance(item, Deletion) else ()
+
+
+def _demographics(person: Person) -> Iterator[tuple[str, list[Statement | Answers]]]:
+    def saying(concept: str, date: str | None, value: str | None) -> tuple[str, list[Statement | Answers]]:
+        return concept, [Statement((Code(CONCEPT_SYSTEM, concept),), date, value)]
+
+    if person.born:
+        yield saying("birth_year", person.born[:4], person.born[:4])
+    if person.sex:
+        yield saying("sex", None, person.sex)
+    if person.died:
+        yield saying("death", None if person.died is True else person.died, None)
+    elif person.died is False:
+        yield "death", []
+
+
+def _without_birthday(fact: Fact, born: str) -> Fact:
+    """A weight at birth would give the date of birth away."""
+    if born not in (fact.date, fact.recorded, fact.end):
+        return fact
+    return replace(fact, **{name: born[:4] for name in ("date", "recorded", "end") if getattr(fact, name) == born})

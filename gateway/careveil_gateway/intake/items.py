@@ -1,0 +1,144 @@
+"""What a reader yields. These types are all that can enter the middle, whatever the format.
+
+A `position` says where an item stands in its input ("entry 12", "line 3"). It and a `reason` are shown in errors, so
+neither may quote an identifier or a patient's value.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from careveil.concepts import Code
+from careveil.facts import Comparator
+
+RECORD_NUMBER = "urn:careveil:record-number"
+"""Stands for the site's own identifier system, where the input does not name one."""
+
+
+class Identifier(NamedTuple):
+    system: str
+    value: str
+    is_record_number: bool = False
+    """The source calls it a medical record number (type MR). That matters only until the site's system is known."""
+
+
+class Subject(NamedTuple):
+    """The ways in which an item names its patient."""
+
+    identifiers: tuple[Identifier, ...] = ()
+    """Numbers of the person. One that two patients share names neither."""
+    references: tuple[str, ...] = ()
+    """Ids within the source, such as `Patient/12` or a device's. Each names the last patient who claimed it."""
+
+
+def numbered(value: str, system: str | None = None) -> Subject:
+    """The patient with this identifier: a record number, unless `system` says otherwise."""
+    return Subject((Identifier(system or RECORD_NUMBER, value),))
+
+
+class Statement(Struct, frozen=True, gc=False):
+    """One coded thing that a record says. Dates are as `Source.day` returns them."""
+
+    codes: tuple[Code, ...]
+    date: str | None
+    value: float | str | tuple[Code, ...] | None = None
+    """Text is never kept: it counts only if it is a number or names one of the concept's categories."""
+    unit: str | None = None
+    comparator: Comparator | None = None
+    end: str | None = None
+    recorded: str | None = None
+    drug: str | None = None
+    """The reference of a `Drug` that has the codes."""
+    is_blank: bool = False
+    """A test that has no result. It yields no fact, even if its code is that of a condition."""
+
+
+class Answers(Struct, frozen=True, gc=False):
+    """A filled-in questionnaire. Only its scales are kept."""
+
+    names: tuple[str, ...]
+    """What the source calls the questionnaire: its address, its name or its code."""
+    date: str | None
+    answers: dict[str, float | str]
+    """A score or an answer code for each item's id."""
+
+
+class Entry(Struct, gc=False):
+    """A source record about a patient. It replaces earlier versions of itself."""
+
+    position: str
+    key: str | None
+    """Its identity within the source, such as `Observation/7`. Without one, it is known by its content."""
+    subject: Subject
+    statements: list[Statement | Answers]
+    version: str = ""
+    """Sorts as text, later versions last; `Source.instant` gives one."""
+    counts: bool = True
+    """False for what was entered in error, cancelled or has not happened: earlier facts are retracted."""
+
+
+class Person(Struct, gc=False):
+    """A patient. Everything in `subject` is an alias of one pseudonym; what is None stays as it was."""
+
+    position: str
+    subject: Subject
+    version: str = ""
+    name: str | None = None
+    born: str | None = None
+    sex: str | None = None
+    """`female`, `male` or `other`."""
+    died: str | bool | None = None
+    """The date, True if that is not known, False if alive."""
+    postcode: str | None = None
+    """For enrichers; it is not kept."""
+    country: str | None = None
+
+
+class Link(Struct, gc=False):
+    """Two records of one person, to be merged. Either may be unknown so far."""
+
+    position: str
+    retired: Subject
+    surviving: Subject
+
+
+class Permission(Struct, gc=False):
+    """A patient's word on the use of their data for training. The latest `version` holds."""
+
+    position: str
+    subject: Subject
+    training: bool
+    version: str
+
+
+class Drug(Struct, gc=False):
+    """The codes of a medication that other records refer to."""
+
+    position: str
+    reference: str
+    codes: tuple[Code, ...]
+
+
+class Deletion(Struct, gc=False):
+    """The source has deleted the entry with this key, or the person with this reference."""
+
+    position: str
+    key: str
+    version: str = ""
+
+
+class Reject(Struct, gc=False):
+    """A record that cannot be used."""
+
+    position: str
+    reason: str
+
+
+class Skip(Struct, gc=False):
+    """A record of a kind that holds nothing on the allow-list."""
+
+    position: str
+    kind: str
+
+
+Item = Entry | Person | Link | Permission | Drug | Deletion | Reject | Skip

@@ -1,0 +1,92 @@
+"""From coded statements to facts. Nothing of the source's own text survives this step."""
+
+import re
+from functools import lru_cache
+from typing import cast
+
+from careveil.concepts import CONCEPT_SYSTEM, Catalogue, Code, Concept
+from careveil.errors import InputError
+from careveil.facts import Comparator, Fact
+from careveil_gateway.intake.items import Answers, Statement
+from careveil_gateway.intake.report import Report, Unmapped
+from careveil_gateway.intake.scoring import score
+from careveil_gateway.intake.units import convert
+
+_QUANTITY = re.compile(r"\s*([<>]=?)?\s*(-?\d{1,12}(?:\.\d+)?|\.\d+)\s*([^\d\s.,].{0,40})?", re.ASCII)
+
+
+def facts_of(statements: list[Statement | Answers], catalogue: Catalogue, report: Report) -> list[Fact]:
+    """Raises `InputError` for a value that cannot be right; what is merely unmapped is counted in `report`."""
+    facts: list[Fact] = []
+    for said in statements:
+        if isinstance(said, Answers):
+            facts += score(said, catalogue, report)
+            continue
+        concepts = _concepts(said.codes, catalogue)
+        if not concepts:
+            report.drop(Unmapped("code", _shown(said.codes)))
+        for concept in () if said.is_blank else concepts:
+            read = _event if concept.is_event else _number if concept.range else _category
+            if (fact := read(said, concept, catalogue, report)) is None:
+                continue
+            if fact.date is None and fact.recorded is None and concept.kind != "demographic":
+                report.undated += 1
+            facts.append(fact)
+    return facts
+
+
+@lru_cache(maxsize=16384)
+def _concepts(codes: tuple[Code, ...], catalogue: Catalogue) -> list[Concept]:
+    return catalogue.find(codes)
+
+
+def _event(said: Statement, concept: Concept, catalogue: Catalogue, report: Report) -> Fact | None:
+    if said.value is not None and _answer(said.value, concept, catalogue, report) != "present":
+        return None
+    return Fact(concept.name, said.date or said.recorded, None, None, said.end, said.recorded)
+
+
+def _category(said: Statement, concept: Concept, catalogue: Catalogue, report: Report) -> Fact | None:
+    if said.value is None or (category := _answer(said.value, concept, catalogue, report)) is None:
+        return None
+    return Fact(concept.name, said.date or said.recorded, category, None, said.end, said.recorded)
+
+
+def _number(said: Statement, concept: Concept, catalogue: Catalogue, report: Report) -> Fact | None:
+    value, unit, comparator = said.value, said.unit, said.comparator
+    if value is None:
+        return None
+    if isinstance(value, tuple):
+        if (answer := _answer(value, concept, catalogue, report)) is None:
+            return None
+        value, unit = float(answer), concept.unit
+    elif isinstance(value, str):
+        if not (written := _QUANTITY.fullmatch(value)):
+            raise InputError(f"{concept.name} is text, and not a number with a decimal point")
+        value, unit = float(written[2]), written[3] or unit
+        comparator = cast(Comparator | None, written[1]) or comparator
+    value = convert(value, unit, concept, catalogue)
+    low, high = concept.range or ()
+    if not low <= value <= high:
+        raise InputError(f"{concept.name} is an outlier: outside {low:g} to {high:g} {concept.unit or ''}".strip())
+    return Fact(concept.name, said.date or said.recorded, float(value), comparator, said.end, said.recorded)
+
+
+def _answer(
+    value: float | str | tuple[Code, ...], concept: Concept, catalogue: Catalogue, report: Report
+) -> str | None:
+    if not isinstance(value, tuple):
+        value = (Code(CONCEPT_SYSTEM, value if isinstance(value, str) else f"{value:g}"),)
+    found = catalogue.answers[concept.name].find(value)
+    if not found and concept.is_event:
+        found = catalogue.presence.find(value)
+    if len(found) > 1:
+        raise InputError(f"the codes of the value of {concept.name} contradict each other")
+    if not found:
+        report.drop(Unmapped("answer", _shown(value), concept.name))
+    return found[0] if found else None
+
+
+def _shown(codes: tuple[Code, ...]) -> str:
+    """Empty for free text, which no report may show."""
+    return str(codes[0])[:200] if codes and codes[0].system != CONCEPT_SYSTEM else ""

@@ -1,0 +1,130 @@
+"""Storing items, or seeing what would be stored."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from careveil.concepts import catalogue
+from careveil.errors import InputError
+from careveil.facts import Fact, Record
+from careveil_gateway.identity.keys import Keys
+from careveil_gateway.identity.register import Register, take_turn
+from careveil_gateway.intake.assembly import Assembly, Part
+from careveil_gateway.intake.formats import read_items
+from careveil_gateway.intake.items import Person, Reject
+from careveil_gateway.intake.report import Report
+from careveil_gateway.intake.sources import Source
+from careveil_gateway.service import Gateway
+
+ITEMS_A_BATCH = 20_000
+
+
+class RejectedError(InputError):
+    """Items that had to be stored together, of which some cannot be used."""
+
+    def __init__(self, rejects: list[Reject]) -> None:
+        super().__init__(f"nothing was stored: {rejects[0].position}: {rejects[0].reason}")
+        self.rejects = rejects
+
+
+def store(gateway: Gateway, user: str, parts: list[Part], *, atomic: bool = False) -> None:
+    """Store the items durably, and fill in each part's report. Storing them again changes nothing.
+
+    The edge node commits first. If this raises, the sender must send the items again, which completes whatever a
+    crash between the two commits left undone. With `atomic`, one reject stores nothing and raises `RejectedError`.
+    """
+    while parts:
+        with gateway.database.write() as connection:
+            take_turn(connection)
+            assembly = gateway.assembly(connection)
+            for part in parts:
+                assembly.add(part, connection)
+                if atomic and part.report.rejects:
+                    raise RejectedError(part.report.rejects)
+            batch = assembly.take_batch()
+            assembly.save(connection)
+            patients = sorted({record.patient for record in batch.records if record.patient})
+            records = sum(len(part.items) for part in parts)
+            gateway.audit.record(connection, user, "intake.store", patients, records=records)
+            gateway.edge.store(user, batch)
+        people = [Part([item for item in part.items if isinstance(item, Person)], part.source) for part in parts]
+        parts = people if assembly.waiting.has_more else []
+
+
+class Kept(NamedTuple):
+    patient: str
+    fact: Fact
+    is_waiting: bool
+
+
+class Preview:
+    """Takes parts as `store` does, and stores nothing. Without a site, its pseudonyms are made with a throwaway key."""
+
+    def __init__(self, gateway: Gateway | None, *, keep_facts: bool = True) -> None:
+        self._gateway = gateway
+        self._records: dict[str, Record] | None = {} if keep_facts else None
+        if gateway is None:
+            keys = Keys.throwaway()
+            self._assembly = Assembly(keys, catalogue(), Register(keys))
+        else:
+            with gateway.database.read() as connection:
+                self._assembly = gateway.assembly(connection)
+
+    def add(self, parts: list[Part]) -> None:
+        with self._gateway.database.read() if self._gateway else nullcontext() as connection:
+            for part in parts:
+                self._assembly.add(part, connection, release_all=True)
+        for record in self._assembly.take_batch().records:
+            if self._records is not None:
+                old = self._records.get(record.source)
+                version = record.after(old.version, bool(old.facts)) if old else record.version
+                if version is not None:
+                    self._records[record.source] = Record(record.source, version, record.patient, record.facts)
+
+    def facts(self) -> Iterator[Kept]:
+        """What stands after all corrections and merges. What waits has the hash of its reference as its patient."""
+        for record in (self._records or {}).values():
+            patient = self._assembly.register.survivor(record.patient or "")
+            yield from (Kept(patient, fact, False) for fact in record.facts)
+        for held in self._assembly.waiting.held.values():
+            if held.record:
+                yield from (Kept(held.aliases[0], fact, True) for fact in held.record.facts)
+
+
+class Outcome(NamedTuple):
+    path: Path
+    report: Report
+    refusal: InputError | None
+    """Why the file as a whole could not be read. Of a long NDJSON file, the report counts what had been taken."""
+
+
+def take_files(
+    paths: Iterable[Path],
+    source: Source,
+    take: Callable[[list[Part]], None],
+    opener: Callable[[Path], BinaryIO] = lambda path: path.open("rb"),
+) -> list[Outcome]:
+    """Pass the items of files to `take` in batches of bounded size, whether the files are many or large."""
+    outcomes, parts, count = [], [], 0
+    formats = Gateway.formats()
+    for path in paths:
+        report, refusal = Report(), None
+        with opener(path) as stream:
+            items = read_items(stream, source, formats)
+            while True:
+                try:
+                    some = list(islice(items, ITEMS_A_BATCH))
+                except InputError as error:
+                    some, refusal = [], error
+                if not some:
+                    break
+                parts.append(Part(some, source, report))
+                if (count := count + len(some)) >= ITEMS_A_BATCH:
+                    take(parts)
+                    parts, count = [], 0
+        outcomes.append(Outcome(path, report, refusal))
+    if parts:
+        take(parts)
+    return outcomes

@@ -1,0 +1,73 @@
+"""What became of the records of an input."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from careveil_gateway.intake.items import Reject
+
+MAX_LISTED = 10_000
+"""Rejects and unmapped codes past this many are counted, but not listed."""
+
+
+class Unmapped(NamedTuple):
+    """Something that the site's mapping file could explain."""
+
+    kind: Literal["code", "answer", "questionnaire", "item"]
+    code: str
+    within: str = ""
+    """The concept of an answer, or the questionnaire of an item."""
+
+
+@dataclass
+class Report:
+    records: int = 0
+    """All that were read."""
+    facts: int = 0
+    waiting: int = 0
+    """Records that are kept until their patient arrives."""
+    released: int = 0
+    """Records that had waited for a patient who has now arrived."""
+    undated: int = 0
+    """Facts that are kept, but that no feature can use."""
+    retracted: int = 0
+    dropped: int = 0
+    """Codes and answers that lead to no concept."""
+    rejected: int = 0
+    patients: set[str] = field(default_factory=set)
+    rejects: list[Reject] = field(default_factory=list)
+    unmapped: Counter[Unmapped] = field(default_factory=Counter)
+    """The source's own text: it is shown to whoever runs an import, and is never stored, logged or sent."""
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def reject(self, position: str, reason: str) -> None:
+        self.rejected += 1
+        if len(self.rejects) < MAX_LISTED:
+            self.rejects.append(Reject(position, reason))
+
+    def drop(self, unmapped: Unmapped) -> None:
+        self.dropped += 1
+        if unmapped in self.unmapped or len(self.unmapped) < MAX_LISTED:
+            self.unmapped[unmapped] += 1
+
+    def add(self, other: "Report") -> None:
+        """Count another input in. Its rejects stay its own, since their positions are."""
+        for name in ("records", "facts", "waiting", "released", "undated", "retracted", "dropped", "rejected"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.patients |= other.patients
+        self.unmapped.update(other.unmapped)
+        self.skipped.update(other.skipped)
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "records": self.records,
+            "patients": len(self.patients),
+            "facts": self.facts,
+            "waiting": self.waiting,
+            "released": self.released,
+            "undated": self.undated,
+            "retracted": self.retracted,
+            "unmapped": self.dropped,
+            "skipped": self.skipped.total(),
+            "rejected": self.rejected,
+        }

@@ -1,0 +1,49 @@
+"""Taking data in any format that the gateway reads."""
+
+import io
+
+from apiflask import APIBlueprint
+from flask import request
+from pydantic import BaseModel, Field
+
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil_gateway.intake.assembly import Part
+from careveil_gateway.intake.formats import all_of, read_items
+from careveil_gateway.intake.pipeline import store
+from careveil_gateway.service import Gateway
+
+blueprint = APIBlueprint("intake", __name__, url_prefix="/api/v1")
+
+
+class Rejected(BaseModel):
+    position: str
+    reason: str
+
+
+class Receipt(BaseModel):
+    records: int = Field(description="All that were read")
+    patients: int
+    facts: int
+    waiting: int = Field(description="Records that are kept until their patient arrives")
+    released: int = Field(description="Records that had waited for a patient who has now arrived")
+    undated: int = Field(description="Facts that are kept, but that no feature can use")
+    retracted: int
+    unmapped: int = Field(description="Codes and answers that lead to no concept")
+    skipped: int = Field(description="Records of kinds that hold nothing on the allow-list")
+    rejected: int
+    rejects: list[Rejected]
+
+
+@blueprint.post("/intake")
+@requires(Role.RECORD_SYSTEM)
+@blueprint.output(Receipt)
+def take() -> Receipt:
+    """Store the body as `careveil site import` stores a file. It may be gzipped; its content tells its format."""
+    gateway, user = Gateway.current(), current_user().name
+    source = gateway.source(user)
+    items = read_items(io.BytesIO(request.get_data()), source, gateway.formats(), request.max_content_length)
+    part = Part(all_of(items), source)
+    store(gateway, user, [part])
+    rejects = [Rejected(position=reject.position, reason=reject.reason) for reject in part.report.rejects]
+    return Receipt(**part.report.counts(), rejects=rejects)

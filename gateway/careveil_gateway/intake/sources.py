@@ -1,0 +1,65 @@
+"""A sending system, and how its dates are read."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from careveil.errors import InputError
+
+_ISO = re.compile(r"(?:1[89]|2[01])\d\d(-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?)?", re.ASCII)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    scope: str = ""
+    """Keeps its keys and references apart from those of other sources."""
+    zone: ZoneInfo | None = None
+    """Of its times that have none."""
+    site_zone: ZoneInfo | None = None
+
+    def day(self, text: str | None, field: str) -> str | None:
+        """An ISO date or time as the site's calendar day. A year or a month stays one. Errors name `field`."""
+        if text is None:
+            return None
+        try:
+            return _day(text, self.zone, self.site_zone)
+        except ValueError:
+            raise _not_a_date(field) from None
+
+    def instant(self, text: str, field: str) -> str:
+        """An ISO time in UTC, as text that sorts by time. A date sorts before the times in it."""
+        try:
+            moment = _moment(text, self.zone)
+        except ValueError:
+            raise _not_a_date(field) from None
+        return text if moment is None else moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+@lru_cache(maxsize=4096)
+def _day(text: str, zone: ZoneInfo | None, site_zone: ZoneInfo | None) -> str:
+    moment = _moment(text, zone)
+    if moment is None:
+        return text
+    return (moment.astimezone(site_zone) if site_zone else moment).date().isoformat()
+
+
+def _moment(text: str, zone: ZoneInfo | None) -> datetime | None:
+    """None for a valid date with no time."""
+    if not _ISO.fullmatch(text):
+        raise ValueError
+    if len(text) <= 10:
+        date.fromisoformat(f"{text}-01-01"[:10])
+        return None
+    # FHIR allows a leap second, and datetime does not.
+    moment = datetime.fromisoformat(f"{text[:17]}59{text[19:]}" if text[16:19] == ":60" else text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone or UTC)
+
+
+def _not_a_date(field: str) -> InputError:
+    return InputError(f"{field} is not a date between 1800 and 2199 as YYYY, YYYY-MM, YYYY-MM-DD or with a time")

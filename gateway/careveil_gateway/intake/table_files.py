@@ -1,0 +1,52 @@
+"""Importing a study's table. Its ids become pseudonyms, and only the columns that the study declares go on."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+
+from careveil import tables
+from careveil.errors import InputError
+from careveil.features import PATIENT
+from careveil_gateway.identity.register import take_turn
+from careveil_gateway.intake.items import numbered
+from careveil_gateway.service import Gateway
+
+
+def import_table(
+    gateway: Gateway,
+    user: str,
+    path: Path,
+    study: str,
+    *,
+    id_column: str | None = None,
+    id_system: str | None = None,
+    distinct_patients: bool = False,
+) -> dict[str, int]:
+    """Replace the study's table, wholly or not at all. Returns the numbers of rows, patients and dropped columns."""
+    declared = gateway.edge.call(user, "GET", f"tables/{study}")
+    frame = tables.read_table(path)
+    with tables.about(path), gateway.database.write() as connection:
+        finder = tables.ColumnFinder(frame)
+        id_name = next(iter(finder.require([it for it in [id_column or declared["id"]] if it])), None)
+        found = {name: finder.find(name) for name in declared["columns"]}
+        kept = pl.DataFrame({name: frame[column] for name, column in found.items() if column and column != id_name})
+        if id_name:
+            ids = tables.texts(frame[id_name])
+            if ids.has_nulls():
+                raise InputError(f'column "{id_name}", data row {ids.is_null().arg_true()[0] + 1}: the row has no id')
+            take_turn(connection)
+            register = gateway.register(connection)
+            named = {it: register.handles(numbered(it, id_system)) for it in ids.unique(maintain_order=True)}
+            register.load(connection, named.values())
+            if any(map(register.is_nameless, named.values())):
+                raise InputError(f'column "{id_name}" has an identifier that several patients share')
+            pseudonyms = {value: register.survivor(register.enrol(handles)) for value, handles in named.items()}
+            register.save(connection)
+            kept = kept.with_columns(ids.replace_strict(pseudonyms, return_dtype=pl.String).alias(PATIENT))
+        gateway.audit.record(connection, user, "intake.table", study=study, rows=len(frame))
+        parquet = io.BytesIO()
+        kept.write_parquet(parquet)
+        options = {"distinct_patients": distinct_patients}
+        counts = gateway.edge.call(user, "PUT", f"tables/{study}", content=parquet.getvalue(), params=options)
+    return {**counts, "dropped columns": frame.width - kept.width}

@@ -1,0 +1,1 @@
+"""What is asked about one patient: predictions, opt-out, export and erasure."""

@@ -1,0 +1,84 @@
+"""What can be asked about a patient who is named as the hospital names them."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, delete, select, update
+
+from careveil.clinical.reports import Forecasts
+from careveil.errors import NotFoundError
+from careveil.facts import Batch, Consent
+from careveil_gateway.identity.register import Register, take_turn
+from careveil_gateway.identity.tables import aliases, people
+from careveil_gateway.intake.items import Subject
+from careveil_gateway.intake.sources import now
+from careveil_gateway.intake.tables import waiting
+from careveil_gateway.rows import delete_rows, rows_with
+from careveil_gateway.service import Gateway
+
+
+def predictions(gateway: Gateway, user: str, subject: Subject) -> Forecasts:
+    with gateway.database.read() as connection:
+        _, patient = _find(gateway, connection, user, subject)
+    return Forecasts.model_validate(gateway.edge.call(user, "GET", f"patients/{patient}/predictions"))
+
+
+def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool) -> str:
+    """Returns the pseudonym. A patient who is not known is refused: it is likelier a slip than an early objection."""
+    with gateway.database.write() as connection:
+        _, patient = _find(gateway, connection, user, subject)
+        gateway.audit.record(connection, user, "patient.opt-in" if allowed else "patient.opt-out", [patient])
+        gateway.edge.store(user, Batch(consents=[Consent(patient, allowed, now())]))
+    return patient
+
+
+def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
+    """All that the site holds about the patient, the link back included."""
+    with gateway.database.write() as connection:
+        register, patient = _find(gateway, connection, user, subject)
+        gateway.audit.record(connection, user, "patient.export", [patient])
+        names = _pseudonyms(connection, patient)
+        register.load_people(connection, set(names))
+    held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
+    return {**held, "identities": [msgspec.structs.asdict(register.identity(name)) for name in names]}
+
+
+def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
+    """The edge node erases first, so that after a failure the patient can still be named and erased again."""
+    with gateway.database.write() as connection:
+        take_turn(connection)
+        register = gateway.register(connection)
+        handles = register.handles(subject, gateway.source(user).scope)
+        held = {row.key for row in rows_with(connection, waiting.c.alias, handles.aliases)}
+        delete_rows(connection, waiting.c.key, held)
+        patient = register.find(connection, handles)
+        if patient is None and not held:
+            raise _unknown()
+        gateway.audit.record(connection, user, "patient.erase", [patient] if patient else [], waiting=len(held))
+        erased = gateway.edge.call(user, "DELETE", f"patients/{patient}") if patient else {"records": 0, "rows": 0}
+        names = _pseudonyms(connection, patient) if patient else []
+        connection.execute(delete(aliases).where(aliases.c.pseudonym.in_(names), ~aliases.c.shared))
+        connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
+    gateway.database.scrub()
+    return {"patient": patient, "records": erased["records"] + len(held), "rows": erased["rows"]}
+
+
+def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> tuple[Register, str]:
+    register = gateway.register(connection)
+    patient = register.find(connection, register.handles(subject, gateway.source(user).scope))
+    if patient is None:
+        raise _unknown()
+    return register, patient
+
+
+def _pseudonyms(connection: Connection, patient: str) -> list[str]:
+    """The patient's, and all that were merged into it."""
+    found, latest = [], [patient]
+    while latest:
+        found += latest
+        latest = list(connection.scalars(select(people.c.pseudonym).where(people.c.surviving.in_(latest))))
+    return found
+
+
+def _unknown() -> NotFoundError:
+    return NotFoundError("no patient has that identifier; check its system and its value")

@@ -1,0 +1,84 @@
+"""Calls about one patient. Each is a POST, so that no identifier stands in a URL."""
+
+from typing import Any
+
+from apiflask import APIBlueprint
+from pydantic import BaseModel, Field
+
+from careveil.clinical.reports import Forecasts
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil_gateway.intake.items import Subject, numbered
+from careveil_gateway.patients import rights
+from careveil_gateway.service import Gateway
+
+blueprint = APIBlueprint("patients", __name__, url_prefix="/api/v1")
+
+
+class Named(BaseModel):
+    system: str | None = Field(default=None, description="Left out: the site's record numbers")
+    value: str = Field(min_length=1)
+
+    @property
+    def subject(self) -> Subject:
+        return numbered(self.value, self.system)
+
+
+class Choice(BaseModel):
+    patient: str
+    training: bool
+
+
+class Erased(BaseModel):
+    patient: str | None = Field(description="Null if only records that waited for the patient were known")
+    records: int
+    rows: int
+
+
+@blueprint.post("/analytics")
+@requires(Role.RECORD_SYSTEM, Role.CLINICIAN)
+@blueprint.input(Named)
+@blueprint.output(Forecasts)
+def analytics(json_data: Named) -> Forecasts:
+    """What each of the site's models says about the patient, given everything sent so far."""
+    return rights.predictions(Gateway.current(), current_user().name, json_data.subject)
+
+
+@blueprint.post("/patients/opt-out")
+@requires(Role.PRIVACY_OFFICER, Role.CLINICIAN, Role.RECORD_SYSTEM)
+@blueprint.input(Named)
+@blueprint.output(Choice)
+def opt_out(json_data: Named) -> Choice:
+    """Leave the patient out of all training from now on. They still get predictions."""
+    return _choose(json_data, allowed=False)
+
+
+@blueprint.post("/patients/opt-in")
+@requires(Role.PRIVACY_OFFICER, Role.CLINICIAN, Role.RECORD_SYSTEM)
+@blueprint.input(Named)
+@blueprint.output(Choice)
+def opt_in(json_data: Named) -> Choice:
+    """Withdraw an opt-out."""
+    return _choose(json_data, allowed=True)
+
+
+@blueprint.post("/patients/export")
+@requires(Role.PRIVACY_OFFICER)
+@blueprint.input(Named)
+def export(json_data: Named) -> dict[str, Any]:
+    """All that the site holds about the patient: `identities`, `facts`, table `rows`, `predictions` and `training`."""
+    return rights.export(Gateway.current(), current_user().name, json_data.subject)
+
+
+@blueprint.post("/patients/erase")
+@requires(Role.PRIVACY_OFFICER)
+@blueprint.input(Named)
+@blueprint.output(Erased)
+def erase(json_data: Named) -> Erased:
+    """Erase the patient's facts, table rows, predictions and link back. Erasing again does no harm."""
+    return Erased(**rights.erase(Gateway.current(), current_user().name, json_data.subject))
+
+
+def _choose(named: Named, *, allowed: bool) -> Choice:
+    patient = rights.set_training(Gateway.current(), current_user().name, named.subject, allowed=allowed)
+    return Choice(patient=patient, training=allowed)

@@ -1,0 +1,38 @@
+"""Reading and writing many rows by their keys."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Table, delete, select
+
+from careveil.service.database import upsert
+
+_KEYS_A_STATEMENT = 5000
+
+
+def rows_with(
+    connection: Connection, column: Column[str], keys: Collection[str], limit: int | None = None
+) -> Iterator[Any]:
+    """The rows whose `column` is one of `keys`, cut short after at least `limit`."""
+    for part in _parts(keys):
+        yield from connection.execute(select(column.table).where(column.in_(part)).limit(limit)).all()
+
+
+def delete_rows(connection: Connection, column: Column[str], keys: Collection[str]) -> None:
+    for part in _parts(keys):
+        connection.execute(delete(column.table).where(column.in_(part)))
+
+
+def write_rows(connection: Connection, table: Table, rows: Sequence[Sequence[object]]) -> None:
+    """Insert or replace rows, whose values are in the order of the table's columns."""
+    if rows:
+        statement = upsert(connection, table)
+        changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        replacing = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+        names = table.c.keys()
+        connection.execute(replacing, [dict(zip(names, row, strict=True)) for row in rows])
+
+
+def _parts(keys: Collection[str]) -> Iterator[list[str]]:
+    listed = list(keys)
+    return (listed[start : start + _KEYS_A_STATEMENT] for start in range(0, len(listed), _KEYS_A_STATEMENT))

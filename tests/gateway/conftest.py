@@ -1,0 +1,1 @@
+from tests.gateway.hospital import hospital, make_hospital  # noqa: F401
