@@ -32,7 +32,7 @@ def rows_of(
 def cohort_warnings(study: Study, rows: Rows) -> list[str]:
     if not len(rows.x):
         return ["no patient has a known target, so this site adds nothing to the model"]
-    empty = np.isnan(rows.x).all(axis=0)
+    empty = np.isnan(rows.x).sum(axis=0) == len(rows.x)
     features = dict.fromkeys(name for name, lacking in zip(layout_of(study).features, empty, strict=True) if lacking)
     warnings = [f'feature "{name}" is missing for every patient; the mean of all sites stands in' for name in features]
     for name, values in zip(study.targets, rows.y.T, strict=True):

@@ -24,7 +24,9 @@ _LEVER = 2.0
 def calibrating(fitted: Objective, share: float) -> SumStage:
     study, private = fitted.study, fitted.study.privacy.epsilon is not None
     # A median or a robust fit is meant to differ from the mean, so it keeps its own loss.
-    calibration = _Calibration(Objective(study, None if fitted.learner == "svm" else fitted.learner), private)
+    calibration = _Calibration(
+        Objective(study, None if fitted.learner == "svm" else fitted.learner), private, fitted.learner == "svm"
+    )
     has_margins = fitted.learner == "svm" and any(not target.range for target in study.targets.values())
     return SumStage(
         name="calibration",
@@ -51,6 +53,8 @@ def calibrated(state: State) -> Floats:
 class _Calibration:
     objective: Objective
     private: bool
+    margins: bool
+    """Whether the classes' scores are an SVM's, which are about a third of the log-odds."""
 
     @cached_property
     def of_score(self) -> tuple[Floats, Floats]:
@@ -63,11 +67,12 @@ class _Calibration:
     def begin(self, state: State) -> State:
         weights, number = state["weights"], self.of_score[0]
         spread = np.maximum(state.get("score_spread", np.ones(len(weights))), 1e-3)
+        slope = np.where(number, 1.0, 3.0 if self.margins else 1.0)
         doubt = np.zeros((len(weights), 2, 2))
-        doubt[:, 0, 0] = (np.where(number, 0.2, 0.4) * spread) ** 2
-        doubt[:, 1, 1] = np.where(number, 0.2, 0.5) ** 2
+        doubt[:, 0, 0] = (np.where(number, 0.2, 0.4) * slope * spread) ** 2
+        doubt[:, 1, 1] = np.where(number, 0.2, 0.5) ** 2 * slope
         return state | {
-            "calibration": np.column_stack([np.ones(len(weights)), weights[:, -1]]),
+            "calibration": np.column_stack([slope, slope * weights[:, -1]]),
             "score_spread": spread,
             "_calibration_doubt": doubt,
         }

@@ -79,7 +79,8 @@ class LifeTable:
             so_far = np.maximum.accumulate(np.maximum(np.cumsum(events, axis=1), 0), axis=1)
             events = np.diff(so_far, axis=1, prepend=0) + 0.02 * noise
             at_risk = np.maximum(at_risk, events + 2 * noise)
-        return np.clip(-np.log1p(-np.minimum(events / np.maximum(at_risk, 1e-9), 1 - 1e-9)), 1e-9, None)
+        hazards: Floats = -np.log1p(-np.clip(events / np.maximum(at_risk, 1e-9), 1e-9, 1 - 1e-9))
+        return hazards
 
     def curves(self, state: State) -> dict[str, Any]:
         """The share still free of each event at each of its times."""

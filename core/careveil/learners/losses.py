@@ -61,7 +61,7 @@ class Logistic(Loss):
     typical_score = 1.8
 
     def value(self, scores: Floats, y: Floats, shape: Floats) -> Floats:
-        return (np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) - y * scores)[:, 0]
+        return np.asarray(np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) - y * scores)[:, 0]
 
     def slope(self, scores: Floats, y: Floats, shape: Floats) -> Floats:
         return np.asarray(expit(scores) - y)
@@ -113,7 +113,7 @@ class SquaredHinge(Loss):
         return -2 * (2 * y - 1) * self._shortfall(scores, y)
 
     def curvature(self, scores: Floats, y: Floats, shape: Floats, first: int, second: int) -> Floats:
-        return 2.0 * (self._shortfall(scores[:, first], y[:, first]) > 0)
+        return np.where(self._shortfall(scores[:, first], y[:, first]) > 0, 2.0, 0.0)
 
     def intercept(self, means: Floats) -> Floats:
         return 2 * means - 1
@@ -139,7 +139,7 @@ class SquaredTube(Loss):
         return 2 * (scores - y - np.clip(scores - y, -0.1, 0.1))
 
     def curvature(self, scores: Floats, y: Floats, shape: Floats, first: int, second: int) -> Floats:
-        return 2.0 * (np.abs(scores - y)[:, 0] > 0.1)
+        return np.where(np.abs(scores - y)[:, 0] > 0.1, 2.0, 0.0)
 
     def stiffness(self, means: Floats) -> Floats:
         return np.full(len(means), 2.0)
@@ -174,7 +174,7 @@ class Huber(Loss):
         return np.hstack([np.square(self.slope(scores, y, shape)) / 4, np.ones_like(y)])
 
     def reshaped(self, shape: Floats, evidence: Floats) -> Floats:
-        # At the best scale the clipped errors have a mean square of 1.
+        # At the best scale the clipped errors have a mean square of 1. Without the root it gets there sooner.
         return np.asarray(np.maximum(shape * (evidence[0] / evidence[1]), 1e-4)) if evidence[1] else shape
 
 

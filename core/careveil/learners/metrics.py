@@ -17,7 +17,7 @@ _CALIBRATION_BINS = 10
 def binary_figures(risks: Floats, positives: Floats, negatives: Floats) -> Figures:
     """From the weight of positive and of negative outcomes at each risk. Above 0.5 counts as predicting a positive."""
     risks, level = np.unique(risks, return_inverse=True)
-    positives, negatives = (np.bincount(level, weights, len(risks)) for weights in (positives, negatives))
+    positives, negatives = (np.bincount(level, each, len(risks)).astype(float) for each in (positives, negatives))
     all_positive, all_negative, both = positives.sum(), negatives.sum(), positives + negatives
     found, alarms = positives[risks > 0.5].sum(), negatives[risks > 0.5].sum()
     above = np.cumsum(positives[::-1])[::-1]

@@ -137,9 +137,12 @@ class _Moments:
         known = np.maximum(counted["patients"] * (1 - missing), 1.0)
         unit = self._unit(state)
         shift = totals["mean"].value / known * unit
-        # A shift that was measured from far away is cut short by clipping, so it stays in doubt for the next round.
         error = (totals["mean"].noise / known * unit) ** 2
+        if self.private:
+            count_error = counted["patients_noise"] ** 2 + (missing > 0) / counted["_missing_precision"]
+            error = error + (shift / known) ** 2 * count_error
         if self.private and not self.unbiased:
+            # A shift that was measured from far away is cut short by clipping, so it stays in doubt.
             error = error + (0.15 * shift) ** 2
         gain = _gain(state["mean_doubt"], error)
         mean = np.clip(state["mean"] + gain * shift, *self.bounds)

@@ -160,7 +160,7 @@ class _Newton:
             if limits.any():
                 found = sparse_minimum(hessian, slope, start, np.tile(limits, width)) - start
             else:
-                found = -np.linalg.solve(hessian, slope)
+                found = np.asarray(-np.linalg.solve(hessian, slope), dtype=np.float64)
             step[span] = found.reshape(width, columns)
         return step
 

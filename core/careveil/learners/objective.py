@@ -120,7 +120,7 @@ class Objective:
         for number, target in enumerate(self.study.targets.values()):
             span = self.spans[number]
             y = follow_up(rows.y[:, number], rows.time[:, number], target.times) if target.times else targets[:, span]
-            mask = ~np.isnan(y).any(axis=1)
+            mask = ~np.isnan(y.sum(axis=1))
             known = slice(None) if mask.all() else mask
             arguments = scores[known, span], y[known], state[f"shape{number}"]
             yield Head(number, self.losses[number], span, known, arguments, len(y))

@@ -154,7 +154,7 @@ def _parts(study: Study, state: State) -> dict[str, Part]:
         width = span.stop - span.start
         if target.range:
             # The terms are about 1 each. Clipping scales a patient's count with them, so it only reweights.
-            parts[f"{number}"] = Part((8,), 4 + _bins(study, state) / 4)
+            parts[f"{number}"] = Part((8,), 5 + _bins(study, state) / 30)
         else:
             parts[f"{number}"] = Part((width, 2, _bins(study, state)), math.sqrt(width))
         if width > 1:

@@ -18,7 +18,7 @@ def random_bytes(count: int) -> bytes:
 
 def as_uniform(stream: bytes) -> Floats:
     """One number strictly between 0 and 1 from each eight bytes."""
-    return ((np.frombuffer(stream, "<u8") >> np.uint64(12)).astype(np.float64) + 0.5) * 2.0**-52
+    return np.asarray(((np.frombuffer(stream, "<u8") >> np.uint64(12)) + 0.5) * 2.0**-52)
 
 
 def as_laplace(uniforms: Floats) -> Floats:
@@ -33,7 +33,7 @@ def uniform(shape: Shape) -> Floats:
 
 
 def gaussian(shape: Shape) -> Floats:
-    """Standard normal noise, by the Box-Muller transform. It never exceeds 8.6, which a true normal does once in 1e17."""
+    """Standard normal noise, by Box and Muller. It never exceeds 8.6, which a true normal does once in 1e17."""
     count = int(np.prod(shape))
     radius, angle = uniform((2, (count + 1) // 2))
     radius, angle = np.sqrt(-2 * np.log(radius)), 2 * math.pi * angle

@@ -80,6 +80,6 @@ def compare(study: Study, matrices: Mapping[str, Matrix], advance: Callable[[], 
 
 def _pooled(plan: Plan, matrices: Sequence[Matrix], held: Sequence[NDArray[np.bool_]]) -> Participant:
     patients = [matrix.patients * len(matrices) + number for number, matrix in enumerate(matrices)]
-    joined = {name: np.concatenate([getattr(matrix, name) for matrix in matrices]) for name in ("x", "y", "time")}
-    matrix = replace(matrices[0], patients=np.concatenate(patients), **joined)
+    x, y, time = (np.concatenate([getattr(matrix, name) for matrix in matrices]) for name in ("x", "y", "time"))
+    matrix = replace(matrices[0], x=x, y=y, time=time, patients=np.concatenate(patients))
     return Participant(plan, matrix, held_out=np.concatenate(held))

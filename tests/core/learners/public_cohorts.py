@@ -1,0 +1,64 @@
+"""Public clinical tables, with the studies that `study init` drafts for them."""
+
+import numpy as np
+import polars as pl
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from careveil.drafting import draft_study
+from careveil.features import encode
+from careveil.federation import plan_for
+from careveil.federation.simulation import amended, participants, simulate
+from careveil.study import parse_study
+from careveil.tables import read_table
+from tests.core.federation.runs import rows_at
+from tests.needs import public_file
+
+HEART_COLUMNS = ["age", "sex", "cp", "trestbps", "chol", "fbs", "restecg", "thalach", "exang", "oldpeak"]
+
+
+def drafted(frame, target, **options):
+    study = amended(parse_study(draft_study(frame, "public", [target], **options).text), learner={"holdout": 0})
+    return study, encode(study, frame)
+
+
+def table(relative):
+    return read_table(public_file(f"data/{relative}"))
+
+
+def heart():
+    """The study, its matrix, and each row's hospital."""
+    hospitals = [
+        np.genfromtxt(public_file(f"data/uci_heart/processed.{name}.data"), delimiter=",")
+        for name in ("cleveland", "hungarian", "switzerland", "va")
+    ]
+    rows = np.vstack(hospitals)
+    frame = pl.DataFrame(rows[:, :10], HEART_COLUMNS).fill_nan(None).with_columns(disease=(rows[:, -1] > 0).astype(int))
+    return *drafted(frame, "disease"), np.repeat(np.arange(4), [len(each) for each in hospitals])
+
+
+def pooled(estimator):
+    return make_pipeline(SimpleImputer(add_indicator=True), StandardScaler(), estimator)
+
+
+def federated(study, matrix, site_of, **privacy):
+    plan = plan_for(amended(study, privacy=privacy))
+    return simulate(participants(plan, [rows_at(matrix, site_of == site) for site in np.unique(site_of)]))
+
+
+def cross_validated(matrix, fit, seed=0):
+    """Each row's prediction when its patient was left out. `fit` takes the rows to learn from, and gives a function."""
+    fold = np.random.default_rng(seed).permutation(matrix.patients.max() + 1)[matrix.patients] % 5
+    predictions = np.empty(len(fold))
+    for left_out in range(5):
+        predictions[fold == left_out] = fit(fold != left_out)(matrix.x[fold == left_out])
+    return predictions
+
+
+def federated_fit(study, matrix, site_of, **privacy):
+    def fit(chosen):
+        model = federated(study, rows_at(matrix, chosen), site_of[chosen], **privacy).model
+        return lambda x: model.predict(x)[:, 0]
+
+    return fit
