@@ -12,7 +12,8 @@ from careveil.he.search import MOST_ENCRYPTED_WEIGHT_BYTES
 from careveil.he.spec import Spec
 from careveil.he.weights import ClearWeights, EncryptedWeights
 from careveil.model import Affine, file
-from careveil.wire import model_pb2
+from careveil.model.arrays import Floats
+from careveil.wire import he_pb2 as wire
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +26,15 @@ class Circuit:
     spec: Spec
     layers: tuple[Affine, ...]
     """Each stage's matrices one below the other, already multiplied by their scales."""
+    shares: Floats | None
+    """The last weights, if the last hidden layer has absorbed them."""
 
     @cached_property
     def weights(self) -> tuple[ClearWeights, ...]:
-        return tuple(ClearWeights(self.spec, index, layer) for index, layer in enumerate(self.layers))
+        return tuple(
+            ClearWeights(self.spec, index, layer, self.shares if index == len(self.layers) - 2 else None)
+            for index, layer in enumerate(self.layers)
+        )
 
     @property
     def memory(self) -> int:
@@ -36,21 +42,20 @@ class Circuit:
         return sum(weights.memory for weights in self.weights)
 
     def to_bytes(self) -> bytes:
-        layers = [file.write_affine(layer).SerializeToString() for layer in self.layers]
-        return Envelope("circuit", [self.spec.to_bytes(), *layers]).to_bytes()
+        shares = None if self.shares is None else file.pack(self.shares)
+        weights = wire.Weights(layers=map(file.write_affine, self.layers), shares=shares)
+        return Envelope("circuit", [self.spec.to_bytes(), weights.SerializeToString()]).to_bytes()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Circuit":
         with file.reading("a Careveil circuit"):
-            first, *rest = map(bytes, Envelope.open(content, "circuit").parts)
-            spec, layers = (
-                Spec.from_bytes(first),
-                tuple(file.read_affine(model_pb2.Affine.FromString(part)) for part in rest),
-            )
+            public, private = map(bytes, Envelope.open(content, "circuit").parts)
+            spec, weights = Spec.from_bytes(public), wire.Weights.FromString(private)
+            layers = tuple(map(file.read_affine, weights.layers))
             tilings = [stage.tiling for stage in spec.stages]
             if [layer.weights.shape for layer in layers] != [(t.groups * t.rows, t.columns) for t in tilings]:
                 raise ValueError("the layers do not fit the plan")
-        return cls(spec, layers)
+            return cls(spec, layers, file.unpack(weights.shares).reshape(tilings[-2].rows) if weights.shares else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +85,7 @@ class EncryptedCircuit:
         if max(sizes) > MOST_ENCRYPTED_WEIGHT_BYTES:
             raise TooLargeError(f"a layer's encrypted weights may take {MOST_ENCRYPTED_WEIGHT_BYTES >> 30} GiB at most")
         parts, weights = iter(envelope.parts[1:]), []
-        for stage, level, count in zip(plan.stages, plan.levels, counts, strict=False):
+        for index, (count, level) in enumerate(zip(counts, plan.levels, strict=False)):
             loaded = [serial.load_ciphertext(plan.ring, part, level, seeded=True) for part in islice(parts, count)]
-            weights.append(EncryptedWeights(stage.tiling, loaded))
+            weights.append(EncryptedWeights(plan, index, loaded))
         return cls(plan, envelope.key, tuple(weights))

@@ -12,7 +12,7 @@ from scipy import sparse
 from careveil.errors import InputError, RefusedError
 from careveil.he import noise
 from careveil.he.circuit import Circuit
-from careveil.he.lowering import Lowered, groupings, lower, shifted
+from careveil.he.lowering import Lowered, absorbed, lower, shifted
 from careveil.he.plan import Plan, Stage
 from careveil.he.protection import Protection
 from careveil.he.ring import ring
@@ -20,6 +20,8 @@ from careveil.he.scales import BLINDING_FLOOR_BITS, BLINDING_RANGE_BITS, Demand
 from careveil.he.search import Choice, search
 from careveil.he.spec import Interface, Spec
 from careveil.model import Affine, Model, Output
+
+_EVEN_ODDS = {"probability": 0.5, "cloglog": math.log(math.log(2))}
 
 
 def compile(
@@ -44,16 +46,20 @@ def compile(
     blinded = protection is not None and protection.blind
     if blinded:
         lowered, outputs = _signs_only(lowered, outputs)
-    roots = [len(step.roots) for step in lowered.steps]
     metered = protection is not None
-    demand = Demand(noise.influences(lowered, error), roots, lowered.bound, error, metered, blinded, encrypted_weights)
-    if demand.float_error > error / 8:
+
+    def demands(form: Lowered) -> Demand:
+        influences, roots = noise.influences(form, error), [len(step.roots) for step in form.steps]
+        return Demand(influences, roots, form.bound, form.unit, error, metered, blinded, encrypted_weights)
+
+    forms = [(form, demands(form)) for form in (lowered, None if encrypted_weights else absorbed(lowered)) if form]
+    if forms[0][1].float_error > error / 8:
         raise RefusedError(
             f"this model cannot run encrypted to within {error:g}: inside its bounds, scores can reach "
             f"{lowered.bound:.3g}, which takes more digits than float64 has. Narrow the bounds, or allow a larger error"
         )
-    choice = search(lowered, groupings(lowered), demand, int(batch))
-    stages, layers = _scaled(lowered, choice, demand)
+    choice = search(forms, int(batch))
+    stages, layers, output_scale = _scaled(choice)
     interface = Interface(model.preprocessing, lowered.cuts, choice.windows.columns, outputs, model.study)
     plan = Plan(
         degree=choice.layout.degree,
@@ -61,7 +67,7 @@ def compile(
         interleave=choice.layout.interleave,
         stages=stages,
         input_scale=2.0**choice.scales.input_bits,
-        output_scale=2.0 ** choice.scales.summed_bits[-1] * choice.layout.gain(metered),
+        output_scale=output_scale,
         error=error,
         paired=choice.layout.paired,
         metered=metered,
@@ -70,7 +76,8 @@ def compile(
         # A hash would let the cloud test guesses at the cut points of a model that it must not know.
         tag=secrets.token_bytes(32) if encrypted_weights else hashlib.sha256(interface.to_bytes()).digest(),
     )
-    return Circuit(Spec.of(plan, interface), layers)
+    shares = next((step.shares for step in choice.lowered.steps if step.shares is not None), None)
+    return Circuit(Spec.of(plan, interface), layers, shares)
 
 
 def _signs_only(lowered: Lowered, outputs: tuple[Output, ...]) -> tuple[Lowered, tuple[Output, ...]]:
@@ -78,13 +85,16 @@ def _signs_only(lowered: Lowered, outputs: tuple[Output, ...]) -> tuple[Lowered,
     for output in outputs:
         if not output.classes:
             raise RefusedError(f'blinding leaves only the class, and "{output.name}" is a number; do not blind it')
-    offsets = [-0.5 * (output.link == "probability") for output in outputs for _ in range(output.width)]
+    offsets = [-_EVEN_ODDS.get(output.link, 0.0) for output in outputs for _ in range(output.width)]
     return shifted(lowered, np.array(offsets)), tuple(replace(output, link="margin") for output in outputs)
 
 
-def _scaled(lowered: Lowered, choice: Choice, demand: Demand) -> tuple[tuple[Stage, ...], tuple[Affine, ...]]:
-    """Each step in its place and at its scale, followed through the real primes, with no value near the modulus."""
-    layout, scales = choice.layout, choice.scales
+def _scaled(choice: Choice) -> tuple[tuple[Stage, ...], tuple[Affine, ...], float]:
+    """Each step in its place and at its scale, and the scale of the reply.
+
+    The scales are followed through the real primes, and each value's bound is checked against the modulus that is left.
+    """
+    lowered, demand, layout, scales = choice.lowered, choice.demand, choice.layout, choice.scales
     chosen = ring(layout.degree, scales.prime_bits)
     primes = chosen.primes[: chosen.top]
 
@@ -102,29 +112,35 @@ def _scaled(lowered: Lowered, choice: Choice, demand: Demand) -> tuple[tuple[Sta
         if index:
             rows, columns = np.arange(tiling.rows), layout.tilings[index - 1].places()[rows][step.weights.indices]
         drop, between = scales.drops[index]
-        target = 2.0 ** scales.summed_bits[index]
-        summed = target * spend(drop) / (2**BLINDING_FLOOR_BITS if demand.blinded and not step.roots else 1)
-        places = (np.repeat(rows, np.diff(step.weights.indptr)), columns)
-        weights = sparse.csr_array(
-            (step.weights.data * (summed / scale), places), (tiling.groups * tiling.rows, tiling.columns)
-        )
+        shrink = spend(drop) / (2**BLINDING_FLOOR_BITS if demand.blinded and not step.roots else 1)
+        summed = 2.0 ** scales.summed_bits[index] * shrink
+        if lowered.unit and not step.roots:
+            # A whole number in every lane is encoded exactly.
+            whole = 2.0 ** round(math.log2(lowered.unit * summed / scale))
+            weights, summed = np.full((1, tiling.columns), whole), whole * scale / lowered.unit
+        else:
+            entries = step.weights.data * (summed / scale), (np.repeat(rows, np.diff(step.weights.indptr)), columns)
+            weights = sparse.csr_array(entries, (tiling.groups * tiling.rows, tiling.columns))
         bias = np.zeros(weights.shape[0])
         bias[rows] = step.bias * summed
         layers.append(Affine(weights, bias))
 
-        scale = target * target
-        if len(step.roots) > 1:
+        scale = summed / shrink
+        roots: tuple[float, ...] = ()
+        if step.roots:
+            scale = factor = scale * scale
             prove(scale)
-            factor = scale / spend(between)
-            roots, scale = [root * factor for root in step.roots], factor * factor
+            if len(step.roots) > 1:
+                factor /= spend(between)
+                scale = factor * factor
             for _ in step.roots[2:]:
                 prove(scale)
                 scale *= factor / spend(between)
-        else:
-            roots = [root * scale for root in step.roots]
-        growth = (
-            layout.gain(demand.metered) * 2 ** (BLINDING_RANGE_BITS * demand.blinded) * math.sqrt(1 + layout.paired)
-        )
-        prove(scale if step.roots else (lowered.bound + demand.error) * target * growth)
-        stages.append(Stage(tiling, drop, tuple(roots), between))
-    return tuple(stages), tuple(layers)
+            prove(scale)
+            roots = tuple(root * factor for root in step.roots)
+        stages.append(Stage(tiling, drop, roots, between))
+    scale *= layout.gain(demand.metered)
+    prove(
+        (lowered.bound + demand.error) * scale * 2 ** (BLINDING_RANGE_BITS * demand.blinded) * 2 ** (layout.paired / 2)
+    )
+    return tuple(stages), tuple(layers), scale

@@ -14,6 +14,7 @@ from careveil.model import Affine, Forest, Model, Square
 from careveil.model.arrays import Floats, Indices
 
 _LEAST_WINDOWS = 8
+_LEAST_ABSORBED = 2.0**-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Step:
     weights: Any
     bias: Floats
     roots: tuple[float, ...] = ()
+    shares: Floats | None = None
+    """See `absorbed`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,11 @@ class Lowered:
     steps: tuple[Step, ...]
     bound: float
     """No score is further from zero."""
+
+    @property
+    def unit(self) -> float | None:
+        """The one power of two that all the last weights are, if they were absorbed."""
+        return float(self.steps[-1].weights.data[0]) if any(step.shares is not None for step in self.steps) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +94,23 @@ def shifted(lowered: Lowered, offsets: Floats) -> Lowered:
     return Lowered(lowered.cuts, (*lowered.steps[:-1], last), lowered.bound + float(np.abs(offsets).max()))
 
 
+def absorbed(lowered: Lowered) -> Lowered | None:
+    """A model of one score with its last weights moved in front of the polynomial; None for any other model.
+
+    Each `t` is multiplied by a complex root of its share of the last weights, and the polynomial's roots to match,
+    which multiplies the polynomial by that share. The last step is then a plain sum, and spends no modulus on weights.
+    The steps here hold the magnitudes; `ClearWeights` adds the phases.
+    """
+    *earlier, last = lowered.steps
+    if not earlier or last.weights.shape[0] > 1 or abs(last.weights).max() < _LEAST_ABSORBED:
+        return None
+    hidden, unit = earlier.pop(), 2.0 ** np.ceil(np.log2(abs(last.weights).max()))
+    shares = last.weights.toarray()[0] / unit
+    size = np.abs(shares) ** (1 / 2 / len(hidden.roots))
+    hidden = Step(_stored(sparse.diags_array(size) @ hidden.weights), size * hidden.bias, hidden.roots, shares)
+    return replace(lowered, steps=(*earlier, hidden, Step(_stored(np.full((1, len(shares)), unit)), last.bias)))
+
+
 def groupings(lowered: Lowered) -> list[Windows]:
     """The ways to lay out the first step: as one dense matrix and, for a convolution, window by window.
 
@@ -94,7 +119,7 @@ def groupings(lowered: Lowered) -> list[Windows]:
     weights = lowered.steps[0].weights
     rows, columns = weights.shape
     dense = Windows(np.arange(columns)[None], rows, np.arange(rows), weights.indices)
-    if lowered.cuts is not None or len(lowered.steps) == 1 or weights.nnz * 4 > rows * columns:
+    if lowered.cuts is not None or lowered.unit or len(lowered.steps) == 1 or weights.nnz * 4 > rows * columns:
         return [dense]
     lengths = np.diff(weights.indptr)
     local = np.arange(weights.nnz) - np.repeat(weights.indptr[:-1], lengths)

@@ -13,9 +13,7 @@ from careveil.he.lowering import Lowered
 from careveil.model.arrays import Floats
 
 DEVIATIONS = 7
-"""A normal variable passes this once in 4e11 draws."""
-_HEAVY_TAIL = 2
-"""A product of two random polynomials is Laplace in each slot. Counted twice, it passes the limit once in 4e8."""
+"""A normal variable passes this once in 4e11 draws, and a Laplace one passes twice this once in 4e8."""
 _ERROR_DEVIATION = 3.3
 """Of each coefficient: SEAL's error distribution, and the rounding of the message."""
 _RESOLUTION = 2**8
@@ -36,24 +34,25 @@ class Influence:
 
 @dataclass(frozen=True)
 class Noise:
-    """An even part in every slot, and a spike in a few.
+    """Variances: of an even part in every slot, and of a spike in a few."""
 
-    SEAL's key switch splits a ciphertext into digits that are not centred on zero. Their mean adds an error that is
-    about a hundred times larger in the first slot than in most, and the same at each use of a key, so spikes add up.
-    """
-
-    variance: float = 0.0
+    even: float = 0.0
     spike: float = 0.0
 
     def __add__(self, other: "Noise") -> "Noise":
-        return Noise(self.variance + other.variance, self.spike + other.spike)
+        return Noise(self.even + other.even, self.spike + other.spike)
 
-    def __mul__(self, times: float) -> "Noise":
-        return Noise(self.variance * times, self.spike * times)
+    def summed(self, slots: int) -> "Noise":
+        """The noise in a sum of so many slots. Only one of them has the spike."""
+        return Noise(self.even * slots, self.spike)
+
+    def repeated(self, times: int) -> "Noise":
+        """The noise of so many uses of one key, whose spike is the same each time."""
+        return Noise(self.even * times, self.spike * times**2)
 
     def effect(self, influence: Influence) -> float:
         """A bound on the change in a score, at scale 1."""
-        return DEVIATIONS * math.hypot(influence.euclidean * math.sqrt(self.variance), influence.greatest * self.spike)
+        return DEVIATIONS * math.sqrt(influence.euclidean**2 * self.even + influence.greatest**2 * self.spike)
 
 
 def fresh(degree: int) -> Noise:
@@ -62,13 +61,25 @@ def fresh(degree: int) -> Noise:
 
 def rescaling(degree: int) -> Noise:
     """Rounding errors of variance 1/12, times a secret key of which two thirds is 1 or -1."""
-    return Noise(_HEAVY_TAIL**2 * degree / 2 * (1 + 2 * degree / 3) / 12)
+    return _product(degree / 2 * (1 + 2 * degree / 3) / 12)
 
 
 def key_switch(degree: int, excess: int) -> Noise:
-    """When no prime has more than `excess` bits over the special one. It allows for 16 primes that large."""
-    key = 4 * 2.0**excess * math.sqrt(fresh(degree).variance)
-    return Noise((_HEAVY_TAIL * key) ** 2 * degree / 12, key * degree / math.sqrt(8)) + rescaling(degree)
+    """When the root of the summed squares of the primes is at most 2^`excess` times the special prime.
+
+    SEAL splits a ciphertext into digits that are not centred on zero. Their mean adds an error that is about a hundred
+    times larger in the first slot than in most, and falls off so that its squares add up to `degree^2 / 8`.
+    """
+    key = 4.0**excess * fresh(degree).even
+    return _product(key * degree / 12) + Noise(spike=key * degree**2 / 8) + rescaling(degree)
+
+
+def _product(variance: float) -> Noise:
+    """A product of two random polynomials is Laplace in each slot, with longer tails than a normal variable.
+
+    A sum of many is close to normal. The spike makes the limit twice as wide where a single one decides the score.
+    """
+    return Noise(variance, 3 * variance)
 
 
 def weight_rounding(terms: int, slots: int) -> float:
@@ -82,18 +93,17 @@ def weight_rounding(terms: int, slots: int) -> float:
 
 def influences(lowered: Lowered, error: float) -> list[tuple[Influence, Influence]]:
     """For each step, the influence of its inputs and of its `t`, from the chain rule on absolute values."""
-    floor = error * _RESOLUTION
-    found = [(_norms(np.full((1, 1), floor)), Influence(1.0, 1.0, 1.0))] * len(lowered.steps)
-    effect = None
-    for index, step in reversed(list(enumerate(lowered.steps))):
-        if effect is None:
-            after, effect = Influence(1.0, 1.0, 1.0), abs(step.weights).toarray()
-        else:
-            # No factor `t * t - root` is above 1 in magnitude.
-            effect = effect * 2 * len(step.roots)
-            after, effect = _norms(effect), effect @ abs(step.weights)
-        effect = np.maximum(effect, floor)
-        found[index] = _norms(effect), after
+    floor, last = error * _RESOLUTION, lowered.steps[-1]
+    effect = np.maximum(abs(last.weights).toarray(), floor)
+    # A plain sum also takes in the noise of the empty lanes, which are fewer than the others.
+    found = [(_norms(np.tile(effect, 2) if lowered.unit else effect), Influence(1.0, 1.0, 1.0))]
+    for step in reversed(lowered.steps[:-1]):
+        # No factor `t * t - root` is above 1 in magnitude.
+        degree = 2 * len(step.roots)
+        slope = degree if step.shares is None else degree * np.abs(step.shares) ** (1 - 1 / degree)
+        summed = np.maximum(effect * slope, floor)
+        effect = np.maximum(summed @ abs(step.weights), floor)
+        found.insert(0, (_norms(effect), _norms(summed)))
     return found
 
 

@@ -1,6 +1,6 @@
 """The least scales and primes that keep a chain within its error, in bits.
 
-Of the error allowed, a quarter goes to the client's rounding, half to the rounding of weights, a sixteenth to noise
+Of the error allowed, a quarter goes to the client's rounding, half to the rounding of weights, an eighth to noise
 and an eighth to float64. Noise gets so little because the grid that hides it must be far coarser.
 """
 
@@ -18,7 +18,7 @@ BLINDING_FLOOR_BITS = 10
 BLINDING_RANGE_BITS = 8
 _HEADROOM_BITS = 3
 """One for the sign, one that SEAL's encoder wants, and one for noise and for primes being below their power of two."""
-_EXCESSES = (-8, -4, 0, 4, 8, 12, 16)
+_EXCESSES = (16, 12, 8, 4, 2, 0, -2, -4, -6, -9)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Demand:
     roots: Sequence[int]
     """How many each step has."""
     bound: float
+    unit: float | None
     error: float
     metered: bool
     blinded: bool
@@ -64,70 +65,106 @@ class Scales:
 
 
 def choose_scales(demand: Demand, layout: Layout) -> Scales | None:
-    """The fewest primes, and then the fewest bits; None if nothing is secure at this degree."""
-    found = (_with_excess(demand, layout, excess) for excess in _EXCESSES)
-    secure = [scales for scales in found if sum(scales.prime_bits) <= secure_bits(layout.degree)]
-    return min(secure, key=lambda scales: (len(scales.prime_bits), sum(scales.prime_bits)), default=None)
+    """The fewest primes, then the fewest in the reply, then the fewest bits; None if nothing is secure at this degree."""
+    most, secure = secure_bits(layout.degree), []
+    for excess in _EXCESSES:
+        scales = _Budget(demand, layout, excess).scales()
+        if sum(scales.prime_bits) <= most and scales.prime_bits[-1] <= LARGEST_PRIME:
+            secure.append(scales)
+        elif sum(scales.prime_bits) > most + 2 * LARGEST_PRIME:
+            break
+    return min(secure, key=lambda s: (len(s.prime_bits), -s.drops[-1][0], sum(s.prime_bits)), default=None)
 
 
-def _with_excess(demand: Demand, layout: Layout, excess: int) -> Scales:
-    """With a special prime that has `excess` bits fewer than the largest: it saves bits and makes rotations noisier."""
-    degree, tilings = layout.degree, layout.tilings
-    smallest, largest = degree.bit_length() + 9, min(LARGEST_PRIME, LARGEST_PRIME + excess)
-    switch, rescale = noise.key_switch(degree, excess), noise.rescaling(degree)
-    share = demand.error / 16 / math.sqrt(sum(3 + 2 * roots for roots in demand.roots))
-    gain = layout.gain(demand.metered)
+class _Budget:
+    """For a special prime with about `excess` bits fewer than the others. That saves bits, and makes rotations noisier."""
 
-    def least(added: Noise, influence: Influence) -> int:
-        return _bits(added.effect(influence) / share)
+    def __init__(self, demand: Demand, layout: Layout, excess: int) -> None:
+        self.demand, self.layout, self.excess = demand, layout, excess
+        self.smallest, self.largest = layout.degree.bit_length() + 9, min(LARGEST_PRIME, LARGEST_PRIME + excess - 1)
+        self.fresh, self.rescale = noise.fresh(layout.degree), noise.rescaling(layout.degree)
+        self.switch = noise.key_switch(layout.degree, excess)
+        sources = sum(3 + 2 * max(0, roots - 1) for roots in demand.roots) + demand.encrypted_weights * len(
+            demand.roots
+        )
+        self.share = demand.error / 8 / math.sqrt(sources)
+        self.gain = layout.gain(demand.metered)
 
-    def primes(bits: int) -> list[int]:
-        count = pieces(bits, largest)
-        return [max(smallest, (bits + index) // count) for index in range(count)]
-
-    def weight_bits(tiling: Tiling, influence: Influence) -> int:
-        terms = tiling.chunk_inputs * tiling.diagonals * tiling.fold
-        rounding = noise.weight_rounding(terms, tiling.period * layout.interleave if tiling.period > 1 else 1)
-        bits = _bits(rounding * influence.total * (1 + layout.paired) / (demand.error / 2 / len(tilings)))
-        return max(bits, least(noise.fresh(degree) * terms, influence)) if demand.encrypted_weights else bits
-
-    scale = input_bits = least(noise.fresh(degree) + switch * (tilings[0].baby - 1), demand.influences[0][0])
-    spent: list[int] = []
-    summed, drops = [], []
-    for index, (tiling, (_, influence), roots) in enumerate(zip(tilings, demand.influences, demand.roots, strict=True)):
-        folds = (tiling.fold * (1 if roots else gain)).bit_length() - 1
-        folding = Noise(switch.variance * tiling.fold, switch.spike * folds) if folds else Noise()
-        switches = tiling.giant - 1 + (tiling.giant if index or demand.encrypted_weights else 0)
-        before = switch * switches * tiling.fold + noise.fresh(degree) * tiling.fold * demand.encrypted_weights
-        scale = max(scale + weight_bits(tiling, influence), least(before, influence))
-        target = least(rescale * tiling.fold + folding, influence)
-        if roots:
-            following = demand.influences[index + 1][0]
-            relinearising = least(switch * tilings[index + 1].baby, following * roots)
-            target = max(target, pieces(relinearising, 2), smallest)
-            if roots > 1:
-                target = max(target, least(rescale, following * roots))
-            dropped, between = primes(max(scale - target, smallest)), primes(target)
+    def scales(self) -> Scales:
+        demand, tilings = self.demand, self.layout.tilings
+        scale = input_bits = self._least(
+            self.fresh + self.switch.repeated(tilings[0].baby - 1), demand.influences[0][0]
+        )
+        spent: list[int] = []
+        summed, drops = [], []
+        for index, roots in enumerate(demand.roots[:-1]):
+            # A square doubles the bits of the scale, so all that can be is dropped before it.
+            target = max(self._after_rescaling(index), self._for_products(index), self.smallest)
+            dropped, between = self._primes(self._after_weights(index, scale) - target), self._primes(target)
             spent += dropped + between * (roots - 1)
             drops.append((len(dropped), len(between)))
             summed.append(target)
             scale = 2 * target
-            continue
-        room = _bits(demand.bound * gain * (2 if layout.paired else 1)) + _HEADROOM_BITS
+        dropped, kept, final = self._ending(self._after_weights(len(tilings) - 1, scale))
+        spent += dropped + kept
+        rotates = self.gain > 1 or any(tiling.diagonals * tiling.fold > 1 for tiling in tilings)
+        if len(spent) > 1 or rotates or demand.encrypted_weights:
+            special = _bits(math.hypot(*(2.0**bits for bits in spent))) - self.excess
+            spent.insert(0, max(self.smallest, special))
+        return Scales(tuple(reversed(spent)), input_bits, (*summed, final), (*drops, (len(dropped), 0)))
+
+    def _ending(self, scale: int) -> tuple[list[int], list[int], int]:
+        """The primes dropped after the last weights, those that the reply keeps, and its scale."""
+        demand, last = self.demand, len(self.layout.tilings) - 1
+        room = _bits((demand.bound + demand.error) * self.gain * math.sqrt(1 + self.layout.paired)) + _HEADROOM_BITS
         if demand.blinded:
             scale, room = scale + BLINDING_FLOOR_BITS, room + BLINDING_RANGE_BITS
-        scale = max(scale, least(folding, influence))
+        scale, target = (
+            max(scale, self._least(self._folding(last), demand.influences[last][1])),
+            self._after_rescaling(last),
+        )
         # Rescaling here only makes the fold and the reply cheaper, so it is done if it saves a whole prime.
-        count = pieces(scale + room, largest) - pieces(target + room, largest)
-        dropped = primes(min(count * largest, max(scale - target, smallest))) if count > 0 else []
+        primes = pieces(scale + room, self.largest)
+        count = primes - pieces(target + room, self.largest)
+        dropped = self._primes(min((scale + room) * count // primes, scale - target)) if count > 0 else []
         final = max(target, scale - sum(dropped)) if dropped else scale
-        spent += dropped + primes(final + room)
-        drops.append((len(dropped), 0))
-        summed.append(final)
-    rotates = gain > 1 or any(tiling.diagonals * tiling.fold > 1 for tiling in tilings)
-    alone = len(spent) == 1 and not (rotates or demand.encrypted_weights)
-    special = [] if alone else [max(smallest, max(spent) - excess)]
-    return Scales((*reversed(spent), *special), input_bits, tuple(summed), tuple(drops))
+        return dropped, self._primes(final + room), final
+
+    def _after_weights(self, index: int, scale: int) -> int:
+        """The scale of a step's sums: it must bear the weights' rounding, the giant steps and the relinearising."""
+        demand, layout = self.demand, self.layout
+        tiling, influence = layout.tilings[index], demand.influences[index][1]
+        terms = tiling.chunk_inputs * tiling.diagonals * tiling.fold
+        rounding = noise.weight_rounding(terms, tiling.period * layout.interleave if tiling.period > 1 else 1)
+        bits = _bits(rounding * influence.total / (demand.error / 2 / len(layout.tilings)))
+        if demand.unit and not demand.roots[index]:
+            bits = -round(math.log2(demand.unit))
+        added = self.switch.repeated(tiling.giant - 1 + tiling.giant * bool(index or demand.encrypted_weights))
+        if demand.encrypted_weights:
+            bits, added = max(bits, self._least(self.fresh.summed(terms), influence)), added + self.fresh
+        return max(scale + bits, self._least(added.summed(tiling.fold), influence))
+
+    def _after_rescaling(self, index: int) -> int:
+        added = self.rescale.summed(self.layout.tilings[index].fold) + self._folding(index)
+        return self._least(added, self.demand.influences[index][1])
+
+    def _for_products(self, index: int) -> int:
+        """A product has twice this scale when it is relinearised and rotated, and this scale once it is rescaled."""
+        roots, influence = self.demand.roots[index], self.demand.influences[index + 1][0]
+        switched = self._least(self.switch.repeated(self.layout.tilings[index + 1].baby), influence * roots)
+        return max(pieces(switched, 2), self._least(self.rescale + self.fresh, influence * roots) if roots > 1 else 0)
+
+    def _folding(self, index: int) -> Noise:
+        fold = self.layout.tilings[index].fold
+        steps = (fold * (1 if self.demand.roots[index] else self.gain)).bit_length() - 1
+        return Noise(self.switch.even * fold, self.switch.spike * steps) if steps else Noise()
+
+    def _least(self, added: Noise, influence: Influence) -> int:
+        return _bits(added.effect(influence) / self.share)
+
+    def _primes(self, bits: int) -> list[int]:
+        count = pieces(max(bits, 1), self.largest)
+        return [max(self.smallest, (bits + index) // count) for index in range(count)]
 
 
 def _bits(number: float) -> int:

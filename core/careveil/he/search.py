@@ -6,9 +6,10 @@ Costs are microseconds at degree 8192, measured once on one core; only their pro
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from careveil.errors import RefusedError
-from careveil.he.lowering import Lowered, Windows
+from careveil.he.lowering import Lowered, Windows, groupings
 from careveil.he.plan import MOST_CIPHERTEXT_BYTES, working_bytes
 from careveil.he.ring import DEGREES
 from careveil.he.scales import Demand, Layout, Scales, choose_scales
@@ -23,17 +24,20 @@ _EXPECTED_USES = 8
 @dataclass(frozen=True)
 class Choice:
     cost: float
+    lowered: Lowered
+    demand: Demand
     windows: Windows
     layout: Layout
     scales: Scales
 
 
-def search(lowered: Lowered, groupings: Sequence[Windows], demand: Demand, batch: int) -> Choice:
-    """The cheapest way to answer `batch` patients, at the two smallest degrees that can."""
+def search(forms: Sequence[tuple[Lowered, Demand]], batch: int) -> Choice:
+    """The cheapest way to answer `batch` patients with any form of a model, at the two smallest degrees that can."""
+    ways = [(lowered, windows, demand) for lowered, demand in forms for windows in groupings(lowered)]
     best: list[Choice] = []
     precise = False
     for degree in DEGREES:
-        choices = list(_choices(lowered, groupings, demand, batch, degree))
+        choices = [choice for way in ways for choice in _choices(*way, batch, degree)]
         precise = precise or bool(choices)
         if fitting := [choice for choice in choices if choice.cost < math.inf]:
             best.append(min(fitting, key=lambda choice: choice.cost))
@@ -41,6 +45,7 @@ def search(lowered: Lowered, groupings: Sequence[Windows], demand: Demand, batch
             break
     if best:
         return min(best, key=lambda choice: choice.cost)
+    demand = forms[0][1]
     if precise:
         raise RefusedError("this model cannot run encrypted: its layers are too large to hold as ciphertexts")
     raise RefusedError(
@@ -49,28 +54,26 @@ def search(lowered: Lowered, groupings: Sequence[Windows], demand: Demand, batch
     )
 
 
-def _choices(
-    lowered: Lowered, groupings: Sequence[Windows], demand: Demand, batch: int, degree: int
-) -> Iterator[Choice]:
+def _choices(lowered: Lowered, windows: Windows, demand: Demand, batch: int, degree: int) -> Iterator[Choice]:
     paired = len(lowered.steps) == 1 and batch > 1 and not (demand.blinded or demand.encrypted_weights)
     needed = power_of_two(pieces(batch, 1 + paired))
     # Full lanes need no rotation, which can repay empty slots; but a quota would count those.
     widest = min(degree // 2, needed if demand.metered or batch == 1 else 4 * needed)
-    for windows in groupings:
-        for interleave in _powers(widest):
-            lanes = degree // 2 // interleave
-            for abreast in _powers(min(lanes, power_of_two(len(windows.columns))))[-5:]:
-                options = _tilings(lowered, windows, lanes, abreast)
-                layout = Layout(degree, interleave, paired, tuple(stage[0] for stage in options))
-                # The primes depend little on the tilings, and the best tilings much on the primes.
-                if (guess := choose_scales(demand, layout)) is None:
-                    continue
-                costs = _Costs(lowered, demand, layout, guess, pieces(batch, interleave * (1 + paired)))
-                cheapest = [min(stage, key=lambda t, i=index: costs.stage(i, t)) for index, stage in enumerate(options)]  # type: ignore[misc]
-                yield Choice(costs.total(), windows, layout, guess)
-                layout = replace(layout, tilings=tuple(cheapest))
-                if (scales := choose_scales(demand, layout)) is not None:
-                    yield Choice(replace(costs, layout=layout, scales=scales).total(), windows, layout, scales)
+    for interleave in _powers(widest):
+        lanes, blocks = degree // 2 // interleave, pieces(batch, interleave * (1 + paired))
+        for abreast in _powers(min(lanes, power_of_two(len(windows.columns))))[-4:]:
+            options = _tilings(lowered, windows, lanes, abreast)
+            layout = Layout(degree, interleave, paired, tuple(stage[0] for stage in options))
+            # The best tilings depend on the primes, and the primes a little on the tilings.
+            for _ in range(2):
+                if (scales := choose_scales(demand, layout)) is None:
+                    break
+                costs = _Costs(lowered, demand, layout, scales, blocks)
+                yield Choice(costs.total(), lowered, demand, windows, layout, scales)
+                cheapest = tuple(min(stage, key=partial(costs.stage, index)) for index, stage in enumerate(options))
+                if cheapest == layout.tilings:
+                    break
+                layout = replace(layout, tilings=cheapest)
 
 
 def _powers(most: int) -> list[int]:
@@ -152,7 +155,7 @@ class _Costs:
             )
         # As if the weights that are not zero fell on the diagonals at random.
         products = -tiling.products * math.expm1(-self.lowered.steps[index].weights.nnz / tiling.products)
-        if tiling.period == 1 or (tiling.groups > 1 and tiling.height * tiling.fold == 1):
+        if tiling.height * tiling.fold == 1 and self.lowered.steps[index].shares is None:
             encodings = 0.0
         else:
             kept = min(products, MOST_ENCODED_BYTES / len(self.lowered.steps) / size)

@@ -10,7 +10,6 @@ from careveil.errors import InputError, TooLargeError
 from careveil.he import serial
 from careveil.he.circuit import Circuit, EncryptedCircuit
 from careveil.he.envelope import Envelope
-from careveil.he.plan import Stage
 from careveil.he.ring import Ciphertext, Plaintext
 from careveil.he.scales import BLINDING_FLOOR_BITS, BLINDING_RANGE_BITS
 from careveil.he.weights import relinearises_late
@@ -72,7 +71,7 @@ class Server:
             self._ring.rescale(total, stage.drop)
             for element in plan.folds[index]:
                 self._evaluator.add_inplace(total, self._rotated(total, element))
-            outputs.append(self._polynomial(total, stage) if stage.roots else total)
+            outputs.append(self._polynomial(index, output, total) if stage.roots else total)
         return outputs
 
     def _affine(self, index: int, output: int, rotations: dict[int, list[Ciphertext]]) -> Ciphertext:
@@ -111,28 +110,27 @@ class Server:
         (evaluator.add_inplace if self._sealed else evaluator.add_plain_inplace)(total, weights.bias(output))
         return total
 
-    def _polynomial(self, value: Ciphertext, stage: Stage) -> Ciphertext:
+    def _polynomial(self, index: int, output: int, value: Ciphertext) -> Ciphertext:
         """The product of `value * value - root` over the roots. The last product is left for the next stage to tidy."""
+        stage = self._plan.stages[index]
         self._evaluator.square_inplace(value)
         if stage.roots == (0.0,):
             return value
         if len(stage.roots) > 1:
             self._relinearise(value)
             self._ring.rescale(value, stage.product_drop)
-        product = self._less(value, stage.roots[0])
-        for root in stage.roots[1:]:
+        product, *factors = (sealapi.Ciphertext() for _ in stage.roots)
+        for which, factor in enumerate([product, *factors]):
+            self._evaluator.sub_plain(
+                value, self._weights[index].root(output, which, value.coeff_modulus_size()), factor
+            )
+        for factor in factors:
             if product.size() > 2:
                 self._relinearise(product)
                 self._ring.rescale(product, stage.product_drop)
-            factor = self._less(value, root)
             self._evaluator.mod_switch_to_inplace(factor, product.parms_id())
             self._evaluator.multiply_inplace(product, factor)
         return product
-
-    def _less(self, cipher: Ciphertext, number: float) -> Ciphertext:
-        result = sealapi.Ciphertext()
-        self._evaluator.sub_plain(cipher, self._ring.encode(number, cipher.coeff_modulus_size()), result)
-        return result
 
     def _rotated(self, cipher: Ciphertext, element: int) -> Ciphertext:
         result = sealapi.Ciphertext()

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from careveil.model.arrays import Floats, Indices
+from careveil.model.arrays import Indices
 
 
 def power_of_two(count: int) -> int:
@@ -100,10 +101,10 @@ class Tiling:
         chunk, beside = np.divmod(group, self.abreast)
         return np.asarray((chunk * self.chunk_outputs * self.height + row) * self.abreast + beside)
 
-    def spread(self, bias: Floats) -> Floats:
-        """Outputs x lanes: equal shares of the bias, which the fold adds up."""
-        placed = np.zeros(self.width)
-        placed[self.places()] = bias / self.fold
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Outputs x lanes: one value for each row, in that row's lane."""
+        placed = np.zeros(self.width, values.dtype)
+        placed[self.places()] = values
         return placed.reshape(self.outputs, self.output_period)
 
     def cut(self, weights: Any) -> tuple[Indices, Any]:

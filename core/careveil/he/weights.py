@@ -1,9 +1,11 @@
 """A layer's weights in the form that evaluation multiplies by."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
 from careveil.he.plan import Plan
 from careveil.he.ring import Ciphertext, Plaintext
@@ -23,77 +25,104 @@ def relinearises_late(tiling: Tiling, encrypted_weights: bool) -> bool:
     return not encrypted_weights and tiling.baby == 1 and tiling.outputs * tiling.giant < tiling.inputs
 
 
-class ClearWeights:
-    """The diagonals that are not zero. Each is encoded when it is first used."""
+class Weights:
+    """What evaluation needs of one stage, whether its weights are clear or encrypted."""
 
-    def __init__(self, plan: Plan, index: int, affine: Affine) -> None:
-        self._plan, self._tiling, self._level = plan, plan.stages[index].tiling, plan.levels[index]
-        self._numbers, self._lanes = self._tiling.cut(affine.weights)
-        self._bias = self._tiling.spread(affine.bias) * (1 + 1j if plan.paired else 1)
-        self.schedule = _schedule(self._tiling, self._numbers)
-        # A diagonal that is one number needs no transform, and is quicker to encode than to fetch from memory.
-        least, most = (
-            (extreme(axis=1).toarray().ravel() for extreme in (self._lanes.min, self._lanes.max))
-            if len(self._numbers)
-            else (np.zeros(0),) * 2
-        )
-        self._constants: dict[int, float] = {int(at): float(least[at]) for at in np.flatnonzero(least == most)}
+    def __init__(self, plan: Plan, index: int, numbers: Indices) -> None:
+        self._plan, self._stage, self._level = plan, plan.stages[index], plan.levels[index]
+        self.schedule = _schedule(self._stage.tiling, numbers)
+
+    def root(self, output: int, which: int, level: int) -> Plaintext:
+        return self._plan.ring.encode(self._stage.roots[which], level)
+
+
+class ClearWeights(Weights):
+    """The diagonals that are not zero. Each is encoded when it is first used.
+
+    With `shares`, each row is turned in the complex plane so that its polynomial takes the sign of its share.
+    """
+
+    def __init__(self, plan: Plan, index: int, affine: Affine, shares: Floats | None) -> None:
+        stage, weights, bias = plan.stages[index], affine.weights, affine.bias * (1 + 1j if plan.paired else 1)
+        self._root_factors = None
+        if shares is not None:
+            phases = np.where(shares < 0, np.exp(0.5j * np.pi / len(stage.roots)), 1)
+            weights, bias = sparse.diags_array(phases) @ weights, phases * bias
+            self._root_factors = stage.tiling.spread(phases**2 * np.abs(shares) ** (1 / len(stage.roots)))
+        self._numbers, self._lanes = stage.tiling.cut(weights)
+        # The fold adds up equal parts of the bias.
+        self._bias = stage.tiling.spread(bias / stage.tiling.fold)
+        super().__init__(plan, index, self._numbers)
+        self._constants = _constants(self._lanes)
         size = 8 * plan.degree * self._level
         self._room = MOST_ENCODED_BYTES // len(plan.stages) // size
-        self._encoded: dict[int, Plaintext] = {}
-        self.memory = size * min(self._room, len(self._numbers) - len(self._constants) + len(self._bias))
+        self._encoded: dict[Hashable, Plaintext] = {}
+        others = len(self._bias) * (1 + len(stage.roots) * (shares is not None))
+        self.memory = size * min(self._room, len(self._numbers) - len(self._constants) + others)
 
     def diagonal(self, index: int) -> Plaintext | None:
         """None if it is so small that it encodes as zero, which SEAL refuses to multiply by."""
         if (constant := self._constants.get(index)) is not None:
-            return self._plan.ring.encode(constant, self._level) if abs(constant) >= 1 else None
-        if index in self._encoded:
-            return self._encoded[index]
-        plain = self._encode(self._row(index))
-        return self._keep(index, None if plain.is_zero() else plain)
+            return self._plan.ring.encode(constant, self._level) if abs(constant) > 0.5 else None
+        plain = self._kept(index, lambda: self._row(index), self._level)
+        return None if plain.is_zero() else plain
 
     def bias(self, output: int) -> Plaintext:
-        if ~output in self._encoded:
-            return self._encoded[~output]
-        return self._keep(~output, self._encode(self._bias[output]))
+        return self._kept(("bias", output), lambda: self._bias[output], self._level)
+
+    def root(self, output: int, which: int, level: int) -> Plaintext:
+        if (factors := self._root_factors) is None:
+            return super().root(output, which, level)
+        return self._kept((output, which), lambda: factors[output] * self._stage.roots[which], level)
 
     def every_plaintext(self) -> Iterator[Plaintext]:
         """All diagonals and then the biases. The zero ones are among them, so their number says nothing."""
         stored = {number: index for index, number in enumerate(self._numbers.tolist())}
-        for number in range(self._tiling.products):
-            yield self._encode(self._row(stored[number]) if number in stored else np.zeros(1))
-        yield from map(self._encode, self._bias)
+        for number in range(self._stage.tiling.products):
+            yield self._encode(self._row(stored[number]) if number in stored else np.zeros(1), self._level)
+        yield from (self._encode(lanes, self._level) for lanes in self._bias)
 
-    def _row(self, index: int) -> Floats:
+    def _row(self, index: int) -> NDArray[Any]:
         entries = slice(*self._lanes.indptr[index : index + 2])
-        lanes = np.zeros(self._tiling.period)
+        lanes = np.zeros(self._stage.tiling.period, self._lanes.dtype)
         lanes[self._lanes.indices[entries]] = self._lanes.data[entries]
         return lanes
 
-    def _encode(self, lanes: Any) -> Plaintext:
+    def _encode(self, lanes: NDArray[Any], level: int) -> Plaintext:
         if len(lanes) == 1 and np.isrealobj(lanes):
-            return self._plan.ring.encode(float(lanes[0]), self._level)
-        return self._plan.ring.encode(np.repeat(lanes, self._plan.interleave), self._level)
+            return self._plan.ring.encode(float(lanes[0]), level)
+        return self._plan.ring.encode(np.repeat(lanes, self._plan.interleave), level)
 
-    def _keep(self, index: int, plain: Plaintext) -> Plaintext:
-        if len(self._encoded) < self._room:
-            self._encoded[index] = plain
+    def _kept(self, key: Hashable, lanes: Callable[[], NDArray[Any]], level: int) -> Plaintext:
+        if (plain := self._encoded.get(key)) is None:
+            plain = self._encode(lanes(), level)
+            if len(self._encoded) < self._room:
+                self._encoded[key] = plain
         return plain
 
 
-class EncryptedWeights:
+class EncryptedWeights(Weights):
     """Ciphertexts in the order of `ClearWeights.every_plaintext`."""
 
-    def __init__(self, tiling: Tiling, ciphertexts: Sequence[Ciphertext]) -> None:
-        self._ciphertexts, self._products = ciphertexts, tiling.products
-        self.schedule = _schedule(tiling, np.arange(tiling.products))
-        self.memory = sum(16 * cipher.poly_modulus_degree() * cipher.coeff_modulus_size() for cipher in ciphertexts)
+    def __init__(self, plan: Plan, index: int, ciphertexts: Sequence[Ciphertext]) -> None:
+        super().__init__(plan, index, np.arange(plan.stages[index].tiling.products))
+        self._ciphertexts = ciphertexts
+        self.memory = len(ciphertexts) * 16 * plan.degree * self._level
 
     def diagonal(self, index: int) -> Ciphertext:
         return self._ciphertexts[index]
 
     def bias(self, output: int) -> Ciphertext:
-        return self._ciphertexts[self._products + output]
+        return self._ciphertexts[self._stage.tiling.products + output]
+
+
+def _constants(lanes: Any) -> dict[int, float]:
+    """The diagonals that are one real number. These need no transform, and are quicker to encode than to keep."""
+    if not lanes.nnz or np.iscomplexobj(lanes):
+        return {}
+    least, most = (extreme.reduceat(lanes.data, lanes.indptr[:-1]) for extreme in (np.minimum, np.maximum))
+    constant = np.flatnonzero((least == most) & (np.diff(lanes.indptr) == lanes.shape[1]))
+    return dict(zip(constant.tolist(), least[constant].tolist(), strict=True))
 
 
 def _schedule(tiling: Tiling, numbers: Indices) -> Schedule:

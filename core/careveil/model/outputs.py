@@ -10,7 +10,7 @@ from scipy import special
 from careveil.errors import InputError
 from careveil.model.arrays import Floats
 
-Link = Literal["identity", "logistic", "probability", "margin"]
+Link = Literal["identity", "logistic", "cloglog", "probability", "margin"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Output:
     |---|---|
     | `identity` | the value itself, which is then clipped to `range` if there is one |
     | `logistic` | the log-odds of the second of two classes, or the inputs of a softmax over more |
+    | `cloglog` | the logarithm of a cumulative hazard, so that the risk is 1 - exp(-exp(score)) |
     | `probability` | probabilities already, as a random forest gives them |
     | `margin` | without a scale: only the sign, or which is greatest, has a meaning |
     """
@@ -38,6 +39,8 @@ class Output:
             object.__setattr__(self, "classes", (0, 1))
         if len(self.classes) == 1 or (self.link == "identity" and self.classes):
             raise InputError(f'output "{self.name}" is either a number without classes, or has two classes or more')
+        if self.link == "cloglog" and self.width > 1:
+            raise InputError(f'output "{self.name}" is the risk of one event, so it has two classes')
 
     @property
     def width(self) -> int:
@@ -49,6 +52,8 @@ class Output:
             return scores if self.range is None else np.clip(scores, *self.range)
         if self.link == "logistic":
             return np.asarray(special.expit(scores) if self.width == 1 else special.softmax(scores, axis=1))
+        if self.link == "cloglog":
+            return -np.expm1(-np.exp(np.minimum(scores, 50)))
         if self.link == "probability":
             return np.clip(scores, 0, 1)
         return (scores > 0).astype(np.float64) if self.width == 1 else np.eye(self.width)[scores.argmax(axis=1)]

@@ -106,3 +106,11 @@ class Cuts(_message.Message):
     points: bytes
     missing: bytes
     def __init__(self, columns: _Optional[bytes] = ..., points: _Optional[bytes] = ..., missing: _Optional[bytes] = ...) -> None: ...
+
+class Weights(_message.Message):
+    __slots__ = ("layers", "shares")
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    layers: _containers.RepeatedCompositeFieldContainer[_model_pb2.Affine]
+    shares: bytes
+    def __init__(self, layers: _Optional[_Iterable[_Union[_model_pb2.Affine, _Mapping]]] = ..., shares: _Optional[bytes] = ...) -> None: ...
