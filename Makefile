@@ -10,7 +10,7 @@ demo: $(VENV)/with-
 	$(BIN)/careveil demo $(ARGS)
 
 test: $(VENV)/with-$(EXTRAS)
-	$(BIN)/pytest -n auto -m "not soak" $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup -m "not soak" $(ARGS)
 
 lint: $(VENV)/with-lint,test
 	$(BIN)/ruff check .
@@ -22,7 +22,7 @@ soak: $(VENV)/with-$(EXTRAS)
 	$(BIN)/pytest -m soak --timeout 3600 $(ARGS)
 
 fuzz: $(VENV)/with-$(EXTRAS)
-	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n auto -m hypothesis --timeout 3600 $(ARGS)
+	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n auto --dist loadgroup -m hypothesis --timeout 3600 $(ARGS)
 
 bench: $(VENV)/with-test,neural
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done

@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -19,6 +20,11 @@ from careveil_cli.terminal import NEW_DIRECTORY, say
 def command(directory: Path, name: str | None, identifier_system: str | None, port: int) -> None:
     """Set up a site in DIRECTORY, which will hold its settings, keys and records."""
     from careveil_cli.nodes import free_ports, init_site
+    from careveil_gateway.service import Gateway
 
     init_site(directory, name, range(port, port + 3) if port else free_ports(3), identifier_system)
+    # The pseudonym key is made now, so that `redact --site` never writes anything.
+    with closing(Gateway(directory)) as gateway:
+        gateway.keys  # noqa: B018
+        gateway.check_ready()
     say(f"Wrote {directory / 'settings.toml'}. Next: `careveil site join`, then `careveil site serve`.")
