@@ -46,7 +46,8 @@ def set_quota(connection: Connection, model: str, patients: int, site: str | Non
 
 
 def quota_of(connection: Connection, model: str) -> int | None:
-    return connection.scalar(select(quotas.c.patients).where(quotas.c.model == model))
+    quota: int | None = connection.scalar(select(quotas.c.patients).where(quotas.c.model == model))
+    return quota
 
 
 def list_use(connection: Connection, model: str) -> list[Use]:

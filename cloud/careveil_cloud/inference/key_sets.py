@@ -14,7 +14,7 @@ from careveil_cloud.registry.tables import models
 
 _ABSENT = "the cloud holds no such evaluation keys for this site; upload them"
 _FIND = (
-    select(key_sets.c["model", "version", "batch"], models.c.current)
+    select(*key_sets.c["model", "version", "batch"], models.c.current)
     .outerjoin_from(key_sets, models, models.c.name == key_sets.c.model)
     .where(key_sets.c.site == bindparam("site"), key_sets.c.id == bindparam("id"))
 )
@@ -42,7 +42,7 @@ def add(connection: Connection, keys: KeySet, upload: bytes, room: int) -> None:
     """Store them, and delete the site's oldest others that then exceed `room` bytes."""
     new = upsert(connection, key_sets).values(**vars(keys), uploaded=time.time(), size=len(upload), upload=upload)
     connection.execute(new.on_conflict_do_nothing())
-    others = select(key_sets.c["id", "size"]).where(key_sets.c.site == keys.site, key_sets.c.id != keys.id)
+    others = select(key_sets.c.id, key_sets.c.size).where(key_sets.c.site == keys.site, key_sets.c.id != keys.id)
     room -= len(upload)
     for other in connection.execute(others.order_by(key_sets.c.uploaded.desc())).all():
         if (room := room - other.size) < 0:
@@ -69,7 +69,7 @@ def circuit(connection: Connection, keys: KeySet) -> bytes:
     query = select(circuits.c.circuit).filter_by(model=keys.model, version=keys.version, batch=keys.batch)
     content: bytes | None = connection.scalar(query)
     if content is None:
-        raise NotFoundError("the cloud has offered no circuit for this version and batch; ask for one first")
+        raise ConflictError("the cloud has offered no circuit for this version and batch; ask for one first")
     return content
 
 

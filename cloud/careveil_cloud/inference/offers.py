@@ -40,7 +40,9 @@ def keep(connection: Connection, name: str, version: int, batch: int, compiled: 
 
 
 def _spec(connection: Connection, found: models.Version, batch: int) -> bytes | None:
-    return connection.scalar(select(circuits.c.spec).filter_by(model=found.name, version=found.version, batch=batch))
+    query = select(circuits.c.spec).filter_by(model=found.name, version=found.version, batch=batch)
+    spec: bytes | None = connection.scalar(query)
+    return spec
 
 
 def _compile(cloud: Cloud, found: models.Version, batch: int) -> bytes | None:

@@ -29,5 +29,5 @@ key_sets = Table(
     Column("uploaded", Double, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("upload", LargeBinary, nullable=False),
-    ForeignKeyConstraint(["model", "version", "batch"], circuits.c["model", "version", "batch"]),
+    ForeignKeyConstraint(["model", "version", "batch"], list(circuits.primary_key)),
 )

@@ -2,7 +2,7 @@
 
 from careveil import he
 
-AT_ONCE = 4
+AT_ONCE = 8
 """Up to this many patients go one to a block and are answered in the request."""
 REQUEST_BYTES = 16 * 2**20
 _LARGEST_BATCH = 8192

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 
 from careveil.errors import CareveilError, UnavailableError
@@ -21,7 +21,7 @@ class Jobs:
     def __init__(self, edge: Edge, study: str, patience: float) -> None:
         self._uplink, self._study, self._patience = edge.uplink, study, patience
 
-    def replies(self, keys_path: str, requests: Iterable[bytes]) -> Iterator[bytes]:
+    def replies(self, keys_path: str, requests: Iterable[bytes]) -> Generator[bytes, None, None]:
         """In order. The next requests are encrypted while the cloud works, and no job is left there afterwards."""
         paths: deque[str] = deque()
         try:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from careveil_edge.encrypted.keys import Circuit, Keys, keys_for, new_keys
 from careveil_edge.service import Edge
 
 _NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
-_COMPILE_SECONDS = 360
+_ANSWER_SECONDS = 360
 
 
 class EncryptedModel:
@@ -100,14 +101,16 @@ class EncryptedModel:
     def _parts(self, keys: Keys, x: Floats, patience: float) -> Iterator[Floats]:
         client = keys.client
         if client.spec.batch == 1 and len(x) <= batches.AT_ONCE:
-            path = f"{keys.path}/evaluations"
+            path, request = f"{keys.path}/evaluations", client.encrypt(x)
+            send = self._edge.uplink.send
             yield client.decrypt(
-                self._edge.uplink.send("POST", path, client.encrypt(x), kind="ciphertext", study=self._name)
+                send("POST", path, request, kind="ciphertext", study=self._name, timeout=_ANSWER_SECONDS)
             )
             return
         step = batches.rows_per_request(client.spec)
         requests = (client.encrypt(x[start : start + step]) for start in range(0, len(x), step))
-        yield from map(client.decrypt, Jobs(self._edge, self._name, patience).replies(keys.path, requests))
+        with closing(Jobs(self._edge, self._name, patience).replies(keys.path, requests)) as replies:
+            yield from map(client.decrypt, replies)
 
     def circuit_for(self, rows: int) -> Circuit:
         """The quickest for so many rows that fits a request and wastes little of a quota."""
@@ -130,7 +133,7 @@ class EncryptedModel:
 
 def _offer(edge: Edge, name: str, batch: int) -> tuple[Listing, int | None]:
     """The listing, if the pinned key signed it for this model and batch, and what is left of the quota."""
-    answer = edge.uplink.send("GET", f"/api/v1/circuits/{name}/{batch}", kind="control", timeout=_COMPILE_SECONDS)
+    answer = edge.uplink.send("GET", f"/api/v1/circuits/{name}/{batch}", kind="control", timeout=_ANSWER_SECONDS)
     offer = trust.parse(CircuitOffer, answer)
     signed = Signed(content=offer.listing, signature=offer.signature)
     if trust.is_signed_by(edge.uplink.membership.cloud_key, "circuit", signed):

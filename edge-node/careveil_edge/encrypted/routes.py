@@ -1,0 +1,66 @@
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from apiflask import APIBlueprint
+from pydantic import BaseModel, Field
+
+from careveil.errors import ConflictError, InputError
+from careveil.model.outputs import predictions
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil_edge.service import Edge
+
+if TYPE_CHECKING:
+    from careveil_edge.encrypted.model import EncryptedModel
+
+blueprint = APIBlueprint("encrypted", __name__, url_prefix="/api/v1")
+
+
+class Question(BaseModel):
+    model: str
+    patient: str | None = Field(default=None, description="A stored patient's pseudonym")
+    values: list[float | None] | None = Field(default=None, description="Or one row of the model's inputs")
+
+
+class Answer(BaseModel):
+    targets: list[str]
+    horizon_days: list[int] | None = Field(description="For a stored patient, what each row of predictions is for")
+    predictions: list[list[float]] = Field(description="The value, positive probability or class index of each target")
+
+
+@blueprint.post("/encrypted-predictions")
+@requires(Role.CLINICIAN)
+@blueprint.input(Question)
+@blueprint.output(Answer)
+def predict(json_data: Question) -> Answer:
+    """Ask a model in the cloud about one patient, whom the cloud sees only encrypted."""
+    if (json_data.patient is None) == (json_data.values is None):
+        raise InputError("give either `patient` or `values`")
+    edge = Edge.current()
+    try:
+        return _answer(edge, json_data)
+    except ConflictError:
+        _opened.cache_clear()  # The model has a new version.
+        return _answer(edge, json_data)
+
+
+def _answer(edge: Edge, question: Question) -> Answer:
+    from careveil_edge.encrypted.stored import predict_patient
+
+    model = _opened(edge, question.model)
+    if question.patient is None:
+        values, horizons = predictions(model.outputs, model.scores(np.array([question.values], float))), None
+    else:
+        found = predict_patient(edge, current_user().name, model, question.patient)
+        values, horizons = found.values, found.horizon_days
+    targets = [output.name for output in model.outputs]
+    return Answer(targets=targets, horizon_days=horizons, predictions=values.tolist())
+
+
+@lru_cache(maxsize=16)
+def _opened(edge: Edge, name: str) -> "EncryptedModel":
+    # SEAL is loaded only at a site that asks for an encrypted prediction.
+    from careveil_edge.encrypted.model import EncryptedModel
+
+    return EncryptedModel.from_cloud(edge, name)

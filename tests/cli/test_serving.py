@@ -1,0 +1,103 @@
+"""`site predict`, `cloud publish`, `cloud quota` and `model audit`, against a real cloud."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from careveil.extraction.findings import WARNING
+from careveil.roles import Role
+from careveil_cli.main import cli
+from careveil_edge.training import news
+from tests.edge.clinic import Clinic, fatigue_model
+from tests.serving import COLUMNS, forest, linear, network, patients
+from tests.serving import north as north
+from tests.serving import serving as serving
+
+X = patients(40)
+
+
+def run(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+
+
+def printed(*arguments):
+    result = run(*arguments)
+    assert result.exit_code == 0, result.stderr
+    return pl.read_csv(result.stdout.encode())
+
+
+def saved(model, path):
+    path.write_bytes(model.to_bytes())
+    return path
+
+
+@pytest.fixture
+def table(tmp_path):
+    pl.DataFrame(X, schema=COLUMNS).select(reversed(COLUMNS)).write_csv(tmp_path / "table.csv")
+    return tmp_path / "table.csv"
+
+
+@pytest.fixture(scope="module")
+def clinic(serving, north):
+    clinic = Clinic(north)
+    clinic.admit("ana", 20, 40, weight=60.0)
+    clinic.admit("cleo", 80, weight=100.0)
+    clinic.tell("bo", "weight", 80.0)
+    serving.register(fatigue_model(), "fatigue")
+    news.refresh(north)
+    return clinic
+
+
+def test_a_hosted_model_answers_a_table_until_its_quota_is_used(serving, north, table, tmp_path):
+    published = run(
+        "cloud", "publish", serving.cloud.directory, saved(forest(), tmp_path / "Trees.model"), "--quota", 50
+    )
+    assert "trees version 1" in published.stdout and WARNING in published.stderr
+    with serving.working():
+        made = printed("site", "predict", north.directory, "trees", table)
+    np.testing.assert_allclose(made["prediction"], forest().predict(X)[:, 0], atol=1e-3)
+    assert run("cloud", "quota", serving.cloud.directory, "trees").stdout == "north: 40 of 50 used\n"
+    again = run("site", "predict", north.directory, "trees", table)
+    assert (again.exit_code, again.stdout) == (1, "") and "has 10 left" in again.stderr
+    news.refresh(north)
+    assert "is hosted" in run("site", "predict", north.directory, "trees", table, "--clear").stderr
+
+
+def test_a_sites_own_model_runs_in_the_cloud_with_encrypted_weights(serving, north, table, tmp_path):
+    with serving.working():
+        made = printed("site", "predict", north.directory, saved(network(), tmp_path / "own.model"), table)
+    np.testing.assert_allclose(made["prediction"], network().predict(X)[:, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize("way", ["--clear", "--encrypted"])
+def test_stored_patients_get_a_prediction_or_the_reason_for_none(clinic, way):
+    made = printed("site", "predict", clinic.edge.directory, "fatigue", way)
+    assert made["patient"].to_list() == ["ana", "bo", "cleo"]
+    assert made["reason"].to_list() == [None, "outside_cohort", None]
+    assert made["prediction"].to_list() == [pytest.approx(26, abs=1e-3), None, pytest.approx(50, abs=1e-3)]
+    assert clinic.audited()[-1][1:] == ("features.read", ["ana", "bo", "cleo"])
+    assert len(printed("site", "predict", clinic.edge.directory, "fatigue", way, "--patient", "bo")) == 1
+    assert "no data" in run("site", "predict", clinic.edge.directory, "fatigue", way, "--patient", "dee").stderr
+
+
+def test_the_edge_node_answers_over_http_and_follows_a_new_version(serving, clinic):
+    def ask(role=Role.CLINICIAN, **question):
+        return clinic.call("POST", "/encrypted-predictions", role, json={"model": "later", **question})
+
+    for bias in (0, 5):
+        serving.register(fatigue_model(bias), "later")
+        assert ask(patient="ana").json["predictions"] == [[pytest.approx(26 + bias, abs=1e-3)]]
+    assert ask(values=[10, None, 0]).json["predictions"] == [[pytest.approx(18, abs=1e-3)]]
+    refused = [ask(), ask(values=[1]), ask(Role.RESEARCHER, patient="ana"), ask(patient="dee")]
+    assert [answer.status_code for answer in refused] == [400, 400, 403, 404]
+
+
+def test_the_audit_recommends_a_quota_warns_and_writes_its_page(table, tmp_path):
+    arguments = "model", "audit", saved(linear(), tmp_path / "m.model"), table, "--out", tmp_path / "audit.html"
+    result = run(*arguments, "--queries", 6)
+    assert "Recommended quota" in result.stdout and WARNING in result.stdout
+    assert "Features recovered" in (tmp_path / "audit.html").read_text()
+    assert json.loads(run(*arguments, "--queries", 2, "--json").stdout)["exact_after"] == 6
