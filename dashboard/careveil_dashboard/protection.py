@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -35,11 +36,11 @@ class _EncryptedCookies(SecureCookieSessionInterface):
         return self
 
     def dumps(self, values: dict[str, object]) -> str:
-        return self._cipher.encrypt(json.dumps(values, ensure_ascii=False).encode()).decode()
+        return self._cipher.encrypt_at_time(json.dumps(values, ensure_ascii=False).encode(), int(time.time())).decode()
 
     def loads(self, cookie: str, max_age: int) -> Any:
         try:
-            return json.loads(self._cipher.decrypt(cookie.encode(), ttl=max_age))
+            return json.loads(self._cipher.decrypt_at_time(cookie.encode(), max_age, int(time.time())))
         except InvalidToken:
             raise BadSignature("expired, or not ours") from None
 

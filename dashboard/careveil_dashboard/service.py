@@ -7,6 +7,7 @@ from flask import redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_bootstrap import Bootstrap5
 
+from careveil.clinical.reports import Concern
 from careveil.service.base import Service
 from careveil.service.client import Neighbour
 from careveil.service.failures import Failure
@@ -35,7 +36,7 @@ class Dashboard(Service[DashboardSettings]):
         Bootstrap5(app)
         protect(app, self.settings, self.node_name, self.secret("session"))
         app.jinja_env.filters.update(wording.FILTERS)
-        app.jinja_env.globals.update(hospital=self.settings.title or self.node_name)
+        app.jinja_env.globals.update(hospital=self.settings.title or self.node_name, concerns=list(Concern))
 
     def answer_failure(self, failure: Failure) -> ResponseReturnValue:
         if failure.status == 401:

@@ -11,8 +11,8 @@ from careveil.clinical.reports import Concern, Observation
 _CONCERNS = {
     Concern.RED_FLAG: "Red flag",
     Concern.WORSE: "New or worse",
-    Concern.EXPECTED: "Problem predicted",
     Concern.ONGOING: "Ongoing",
+    Concern.EXPECTED: "Problem predicted",
     Concern.NONE: "No concern",
     Concern.UNKNOWN: "No recent answers",
     Concern.DEAD: "Deceased",

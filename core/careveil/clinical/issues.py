@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Literal, Self
 
-import yaml
 from pydantic import Field, ValidationError, model_validator
 
 from careveil.concepts import Catalogue
 from careveil.errors import InputError
+from careveil.study import document
 from careveil.study.section import Section
 
 SITE_FILE = "issues.yaml"
@@ -57,13 +57,11 @@ class Rules(Section):
 def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
     """The built-in rules, with what the site in `directory` changes. It can change one key of an issue, or add one."""
     path = directory / SITE_FILE
-    rules = yaml.safe_load(_BUILT_IN.read_bytes())
+    rules = _read(_BUILT_IN)
+    if path.exists():
+        rules = _overlay(_overlay(rules, {"version": None}), _read(path))
     try:
-        if path.exists():
-            rules = _overlay({**rules, "version": None}, yaml.safe_load(path.read_bytes()))
         checked = Rules.model_validate(rules)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from None
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg']}" for e in error.errors())
         raise InputError(f"{path}: {problems}") from None
@@ -76,6 +74,16 @@ def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
     if unknown := [name for name in checked.diagnoses if name not in catalogue]:
         raise InputError(f'{path}: diagnoses names "{unknown[0]}", which is not a concept')
     return checked
+
+
+def _read(path: Path) -> object:
+    try:
+        found = document.load(path.read_text(encoding="utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    for line, keys, problem in found.problems:
+        raise InputError(f"{path}, line {line}: {'.'.join(map(str, keys))} {problem}")
+    return found.data
 
 
 def _overlay(base: object, changes: object) -> object:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from careveil.clinical.days import first_day
 from careveil.clinical.reports import Event, Observation, Prediction, Series, Timeline
 
-HEIGHT = 104
-_MARGIN = 18
+HEIGHT = 112
+_MARGIN = 20
 _MOST_DAYS_BACK = 3 * 365
 _LEAST_DAYS_BACK = 180
 _MOST_TICKS = 6
-_LABEL_ROOM = 5
+_LABEL_ROOM = 7
 """The least distance across between two labelled points."""
 
 

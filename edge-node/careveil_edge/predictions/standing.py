@@ -41,8 +41,9 @@ def assess(
     """The most pressing concern decides a patient's tier, and within it, how far scores lie past their thresholds."""
     today = now.date()
     findings: list[tuple[float, Finding]] = []
+    foreseen = predicted_scores(forecasts)
     for name, issue in rules.issues.items():
-        observed, predicted = observations(history, issue, last=2), predictions_of(forecasts, issue)
+        observed, predicted = observations(history, issue, last=2), foreseen.get(issue.concept, [])
         if observed or predicted:
             low, high = catalogue[issue.concept].range or (0, 1)
             finding = _finding(name, issue, observed, predicted, rules.clear_change * (high - low), rules, today)
@@ -79,10 +80,13 @@ def observations(history: History, issue: Issue, last: int = 0) -> list[Observat
     return [Observation(date=day, value=worst[day][0], comparator=worst[day][1]) for day in list(worst)[-last:]]
 
 
-def predictions_of(forecasts: Iterable[Forecast], issue: Issue) -> list[Prediction]:
-    """The predicted scores on the issue's scale, nearest first."""
-    found = (p for forecast in forecasts for p in forecast.predictions if p.concept == issue.concept)
-    return sorted((p for p in found if p.kind == "value"), key=lambda prediction: prediction.date)
+def predicted_scores(forecasts: Iterable[Forecast]) -> dict[str | None, list[Prediction]]:
+    """By concept, nearest first."""
+    found: dict[str | None, list[Prediction]] = {}
+    for prediction in sorted((p for each in forecasts for p in each.predictions), key=lambda p: p.date):
+        if prediction.kind == "value":
+            found.setdefault(prediction.concept, []).append(prediction)
+    return found
 
 
 def _finding(

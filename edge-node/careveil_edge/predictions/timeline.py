@@ -8,7 +8,7 @@ from careveil.clinical.days import first_day
 from careveil.clinical.reports import Event, Result, Series, Timeline
 from careveil.concepts import Concept
 from careveil_edge.predictions.scoring import Scorer, histories
-from careveil_edge.predictions.standing import Entry, observations, predictions_of
+from careveil_edge.predictions.standing import Entry, observations, predicted_scores
 from careveil_edge.records.facts import read_facts
 from careveil_edge.records.tables import patients
 
@@ -24,6 +24,7 @@ def timeline_of(scorer: Scorer, connection: Connection, patient: str) -> Timelin
     others = [(c, history[name]) for name, c in scorer.catalogue.items() if name in history and name not in charted]
     others = [(concept, entries) for concept, entries in others if concept.kind != "demographic"]
     events = [event for concept, entries in others if concept.is_event for event in _events(concept, entries)]
+    predicted = predicted_scores(assessment.forecasts)
     return Timeline(
         standing=assessment.standing,
         training=connection.scalars(select(patients.c.training).where(patients.c.patient == patient)).one(),
@@ -33,7 +34,7 @@ def timeline_of(scorer: Scorer, connection: Connection, patient: str) -> Timelin
                 issue=issue,
                 range=scorer.catalogue[issue.concept].range or (0, 1),
                 observed=observations(history, issue),
-                predicted=predictions_of(assessment.forecasts, issue),
+                predicted=predicted.get(issue.concept, []),
             )
             for name, issue in issues.items()
         ],

@@ -8,13 +8,21 @@ from sqlalchemy import Connection, delete, insert, select
 
 from careveil.errors import InputError, RefusedError
 from careveil.features import PATIENT, encode
-from careveil.study import Study
+from careveil.study import Study, parse_study
 from careveil.tables import find_column, texts
 from careveil_edge.records import patients
 from careveil_edge.records.tables import imported_tables, table_rows
 from careveil_edge.service import Edge
 
 _ROWS_A_STATEMENT = 20_000
+
+
+def enclosed_study(parquet: bytes) -> Study | None:
+    try:
+        text = pl.read_parquet_metadata(io.BytesIO(parquet)).get("careveil.study")
+    except pl.exceptions.PolarsError:
+        return None  # `import_table` says what is wrong with the file.
+    return parse_study(text) if text else None
 
 
 def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinct_patients: bool) -> dict[str, int]:

@@ -3,6 +3,7 @@
 The database can join millions of such lines, and Polars can parse them, without making a Python object for any.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -23,20 +24,17 @@ _COLUMNS: dict[str, type[pl.DataType]] = {
     "end": pl.String,
     "recorded": pl.String,
 }
-_LINE = re.compile(r"[\w.-]{1,64}\t[^\t]*\t[-+.e\d]*\t[^\x00-\x1f]{0,64}\t[<>=]*\t[^\t]*\t[^\t]*", re.ASCII)
 
 
 def write_lines(facts: Sequence[Fact]) -> str:
     """Raises `InputError` unless `read_lines` would give these very facts back."""
-    lines = []
-    for fact in facts:
-        value = "\t" if fact.value is None else f"\t{fact.value}" if isinstance(fact.value, str) else f"{fact.value}\t"
-        comparator, end, recorded = fact.comparator or "", _date(fact.end), _date(fact.recorded)
-        line = f"{fact.concept}\t{_date(fact.date)}\t{value}\t{comparator}\t{end}\t{recorded}\n"
-        if not _LINE.fullmatch(line):
-            raise InputError("a fact needs a concept's name, and as its value a finite number or a short category")
-        lines.append(line)
-    return "".join(lines)
+    return "".join(
+        [
+            f"{_concept(fact.concept)}\t{_date(fact.date)}\t{_value(fact.value)}\t{fact.comparator or ''}"
+            f"\t{_date(fact.end)}\t{_date(fact.recorded)}\n"
+            for fact in facts
+        ]
+    )
 
 
 def read_lines(texts: Sequence[tuple[str, str]]) -> pl.DataFrame:
@@ -58,3 +56,22 @@ def _date(text: str | None) -> str:
     except ValueError:
         pass
     raise InputError("a date is a year, a month or a day, written as in 2020, 2020-03 and 2020-03-04")
+
+
+@lru_cache(maxsize=2**12)
+def _concept(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+        raise InputError("a concept's name has up to 64 letters, digits, dots, hyphens and underscores")
+    return name
+
+
+def _value(value: float | str | None) -> str:
+    """The cells of the number and of the category."""
+    if value is None:
+        return "\t"
+    if isinstance(value, str):
+        if len(value) <= 64 and value.isprintable():
+            return f"\t{value}"
+    elif math.isfinite(value):
+        return f"{value}\t"
+    raise InputError("a fact's value is a finite number, or a category of up to 64 printable characters")

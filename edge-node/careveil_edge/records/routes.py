@@ -68,8 +68,12 @@ def table_columns(name: str) -> TableColumns:
 @blueprint.input(TableOptions, location="query")
 @blueprint.output(Imported)
 def import_table(name: str, query_data: TableOptions) -> Imported:
-    """Replace a study's table with the one sent as Parquet, whose pseudonyms are in the column `careveil.patient`."""
-    edge, user, study = Edge.current(), current_user().name, _table_study(name)
+    """Replace a study's table with the one sent as Parquet, whose pseudonyms are in the column `careveil.patient`.
+
+    For a study that the site has not been offered yet, the file's metadata holds its YAML under `careveil.study`.
+    """
+    edge, user = Edge.current(), current_user().name
+    study = _table_study(name, imports.enclosed_study(request.get_data()))
     counts = imports.import_table(edge, user, study, request.get_data(), distinct_patients=query_data.distinct_patients)
     return Imported(**counts)
 
@@ -91,11 +95,13 @@ def erase_patient(pseudonym: str) -> Erased:
     return Erased(records=deleted["records"], rows=deleted["table_rows"])
 
 
-def _table_study(name: str) -> Study:
+def _table_study(name: str, enclosed: Study | None = None) -> Study:
     with Edge.current().database.read() as connection:
-        study = known_study(connection, name)
+        study = enclosed or known_study(connection, name)
     if study is None:
-        raise NotFoundError("this site knows no study of that name; `careveil site studies` lists them")
+        raise NotFoundError(
+            "this site knows no study of that name; name one that it has been offered, or give the study's file"
+        )
     if study.reads_facts:
         raise InputError(f'the study "{study.name}" is made from facts, and takes no table')
     return study

@@ -1,0 +1,61 @@
+import datetime as dt
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from careveil.clinical.issues import Issue
+from careveil.clinical.reports import Event, Observation, Series, Standing, Timeline
+from careveil_dashboard import wording
+from careveil_dashboard.patients.chart import Chart
+
+NOW = dt.datetime(2026, 6, 1, tzinfo=dt.UTC)
+ISSUE = Issue(label="Pain", concept="qlq_c30.PA", scale="QLQ-C30", better="lower", threshold=25, source="A paper")
+
+
+def timeline(scores, events=()):
+    observed = [Observation(date=day.isoformat(), value=value) for day, value in sorted(scores.items())]
+    series = Series(name="pain", issue=ISSUE, range=(0, 100), observed=observed, predicted=[])
+    return Timeline.model_construct(standing=Standing.model_construct(as_of=NOW), series=[series], events=events)
+
+
+@given(st.dictionaries(st.dates(), st.floats(0, 100), min_size=1, max_size=30))
+def test_scores_of_any_date_lie_inside_the_drawing_and_on_their_side_of_the_threshold(scores):
+    course = timeline(scores)
+    chart = Chart.of(course)
+    plot = chart.plot(course.series[0])
+    assert (plot.observed[-1].of.date, plot.observed[-1].labelled) == (max(scores).isoformat(), True)
+    assert 0 <= chart.x(chart.today) <= 100
+    assert 1 <= len(chart.ticks) <= 7
+    for point in plot.observed:
+        assert 0 <= point.x <= 100
+        assert chart.top <= point.y <= chart.bottom
+        assert point.y <= plot.threshold if point.of.value > 25 else point.y >= plot.threshold
+
+
+def test_a_treatment_is_cut_at_the_edge_and_one_that_goes_on_stops_at_today():
+    events = [
+        Event(label="Tamoxifen", kind="medication", start="2019", end=None),
+        Event(label="Radiotherapy", kind="procedure", start="2019", end="2019"),
+        Event(label="Diabetes", kind="condition", start="2026-02", end=None),
+    ]
+    chart = Chart.of(timeline({NOW.date(): 10}, events))
+    assert {label: span[:2] for label, (span,) in chart.lanes.items()} == {"Tamoxifen": (0, chart.x(NOW.date()))}
+
+
+@pytest.mark.parametrize(
+    ("write", "value", "text"),
+    [
+        (wording.day, "2020", "2020"),
+        (wording.day, "2020-03", "Mar 2020"),
+        (wording.day, "2020-03-04", "4 Mar 2020"),
+        (wording.period, 91, "3 months"),
+        (wording.period, 365, "12 months"),
+        (wording.period, 1826, "5 years"),
+        (wording.period, 45, "45 days"),
+        (wording.percent, 0.999, "over 99%"),
+        (wording.measure, 12345.0, "12,345"),
+    ],
+)
+def test_wording(write, value, text):
+    assert write(value) == text

@@ -1,0 +1,78 @@
+import base64
+import time
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from careveil.roles import Role
+from careveil_dashboard import protection
+from careveil_dashboard.service import Dashboard
+from careveil_dashboard.sign_in import sign_in_link
+from tests.dashboard.hospital import submit
+
+
+def test_a_visitor_signs_in_and_reaches_the_page_that_they_wanted(hospital, visit):
+    client, wanted = visit(hospital, ""), f"/patients/{hospital.pseudonym(hospital.usual)}"
+    assert {client.get(path).url.path for path in ("/", "/search", wanted)} == {"/sign-in"}
+    assert submit(client, "/sign-in", token=sign_in_link(hospital.directory, hospital.token())).url.path == wanted
+
+
+def test_an_expired_or_foreign_token_is_refused_and_ends_the_session_before_it(hospital, new_hospital, visit):
+    for token in (hospital.token(lifetime=timedelta(hours=-1)), new_hospital.token(), "é.é.é"):
+        client = visit(hospital)
+        assert "That link does not work" in submit(client, "/sign-in", token=token).text
+        assert client.get("/").url.path == "/sign-in"
+
+
+def test_another_role_sees_no_patient_and_can_sign_out(hospital, visit):
+    page = visit(hospital, hospital.token(Role.SITE_ADMIN)).get("/")
+    assert (page.status_code, "Sign out" in page.text, hospital.flagged.family in page.text) == (403, True, False)
+
+
+def test_signing_out_ends_the_session(hospital, visit):
+    client = visit(hospital)
+    assert "You have signed out" in submit(client, "/sign-out").text
+    assert client.get("/").url.path == "/sign-in"
+
+
+def test_use_keeps_a_session_and_idleness_ends_it(hospital, visit, monkeypatch):
+    client, reached = visit(hospital), []
+    for minutes in (20, 40, 75):
+        monkeypatch.setattr(protection, "time", SimpleNamespace(time=lambda m=minutes: time.time() + 60 * m))
+        reached.append(client.get("/").url.path)
+    assert reached == ["/", "/", "/sign-in"]
+
+
+@pytest.mark.parametrize("path", ["/sign-in", "/sign-out", "/search"])
+def test_a_form_from_elsewhere_is_refused(hospital, visit, path):
+    client, fields = visit(hospital), {"token": hospital.token(user="someone-else")}
+    assert client.post(path, data=fields).status_code == 400
+    assert submit(client, path, **fields, csrf="guessed").status_code == 400
+    assert submit(client, path, **fields, headers={"Sec-Fetch-Site": "same-site"}).status_code == 400
+    assert "dr-ames" in client.get("/").text
+
+
+def test_the_cookie_shows_neither_the_token_nor_the_search(hospital, visit):
+    client = visit(hospital, token := hospital.token())
+    submit(client, "/search", text="Okonkwo")
+    (cookie,) = client.cookies.values()
+    content = base64.urlsafe_b64decode(cookie.strip('"'))
+    assert not any(secret.encode() in content or secret in cookie for secret in (token[-20:], "Okonkwo"))
+
+
+def test_behind_https_the_cookie_is_bound_to_it(make_node):
+    app = Dashboard(make_node("north", dashboard={"url": "https://careveil.example.org"})).create_app()
+    headers = app.test_client().get("/sign-in").headers
+    assert headers["Set-Cookie"].startswith("__Host-")
+    assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(headers["Set-Cookie"].split("; "))
+    assert "Strict-Transport-Security" in headers
+
+
+@pytest.mark.parametrize("path", ["/", "/sign-in", "/nowhere"])
+def test_no_page_may_be_cached_framed_or_load_from_elsewhere(hospital, visit, path):
+    headers = visit(hospital).get(path).headers
+    policy = dict(rule.split(" ", 1) for rule in headers["Content-Security-Policy"].split("; "))
+    assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
+    assert {source for sources in policy.values() for source in sources.split()} == {"'none'", "'self'", "data:"}
+    assert headers["Cache-Control"] == "no-store"
