@@ -106,16 +106,24 @@ def catalogue(connection: Connection, site: str) -> list[Version]:
 
 
 def find(connection: Connection, name: str, version: int | None = None, *, site: str | None = None) -> Version:
-    """That version, or the current one. A `site` finds only the current version of what is offered to it."""
+    """That version, or the current one.
+
+    A `site` finds only the current version of what is offered to it, and the versions that it helped to train.
+    """
     conditions = [versions.c.name == name]
     if version is not None:
         conditions.append(versions.c.version == (version if 0 < version <= _HIGHEST_VERSION else 0))
-    if version is None or site is not None:
+    else:
         conditions.append(versions.c.version == models.c.current)
     if site is not None:
         conditions.append(_offered_to(site))
-    if found := _select(connection, *conditions):
-        return found[0]
+    for found in _select(connection, *conditions):
+        if (
+            site is None
+            or found.is_current
+            or (found.serving == "download" and site in found.provenance.get("sites", ()))
+        ):
+            return found
     which = "current version" if version is None else f"version {version}"
     raise NotFoundError(f"the registry offers no {which} of a model called {name}")
 
@@ -150,7 +158,7 @@ def _offered_to(site: str) -> ColumnElement[bool]:
 
 def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Version]:
     columns = versions.c["name", "version", "serving", "sha256", "created", "provenance"]
-    query = select(columns, models.c.current, models.c.site).join_from(versions, models).where(*conditions)
+    query = select(*columns, models.c.current, models.c.site).join_from(versions, models).where(*conditions)
     return [
         Version(
             row.name,

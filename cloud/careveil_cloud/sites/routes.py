@@ -16,7 +16,7 @@ _ENROLMENT_BYTES = 1024
 @blueprint.post("/enrolment")
 @public
 def enrol() -> Response:
-    """Enrol with an invitation: an `Enrolment` signed with the new key, answered with the keys `Signed` by the cloud."""
+    """An `Enrolment` signed with the new key, answered with the keys `Signed` by the cloud."""
     cloud = Cloud.current()
     signature = presented_signature()
     request.max_content_length = _ENROLMENT_BYTES

@@ -61,7 +61,7 @@ class _Books:
     """The costs of all charges, and the sums of them that have been needed."""
 
     def __init__(self, connection: Connection, limit: Limit) -> None:
-        rows = connection.execute(select(charges.c["number", "epsilon", "cost", "patients"])).all()
+        rows = connection.execute(select(*charges.c["number", "epsilon", "cost", "patients"])).all()
         self.costs = {row.number: np.frombuffer(row.cost, "<f8") for row in rows if row.epsilon is not None}
         self._everyone = [row.number for row in rows if row.patients is None]
         self._delta = limit.delta
@@ -79,7 +79,7 @@ def affordable(connection: Connection, plan: "Plan", patients: Collection[str], 
         return set(patients)
     books = _Books(connection, limit)
     books.costs[_PROPOSED] = plan.cost
-    known: dict[str, str] = dict(connection.execute(select(histories)).tuples().all())
+    known: dict[str, str] = dict(connection.execute(select(histories)).all())
     return {p for p in patients if books.spending(f"{known.get(p, '')}{_PROPOSED}").epsilon <= limit.epsilon}
 
 
@@ -110,7 +110,7 @@ def list_charges(connection: Connection) -> list[Charge]:
     columns = charges.c["number", "run", "study", "time", "epsilon", "delta", "patients", "left_out"]
     return [
         Charge(**{**row, "time": datetime.fromtimestamp(row["time"], UTC)})
-        for row in connection.execute(select(columns).order_by(charges.c.number)).mappings()
+        for row in connection.execute(select(*columns).order_by(charges.c.number)).mappings()
     ]
 
 

@@ -41,8 +41,15 @@ def held_models(connection: Connection) -> list[Held]:
     """The models in use, by name, without reading their files."""
     columns = models.c["name", "version", "serving", "sha256", "provenance", "received"]
     return [
-        Held(*row[:4], json.loads(row.provenance), datetime.fromtimestamp(row.received, UTC))
-        for row in connection.execute(select(columns).order_by(models.c.name))
+        Held(
+            row.name,
+            row.version,
+            row.serving,
+            row.sha256,
+            json.loads(row.provenance),
+            datetime.fromtimestamp(row.received, UTC),
+        )
+        for row in connection.execute(select(*columns).order_by(models.c.name))
     ]
 
 
@@ -56,7 +63,9 @@ def content(connection: Connection, name: str) -> bytes:
 
 def active_models(connection: Connection) -> dict[str, Model]:
     """The models that the site runs itself, by `Held.id`."""
-    query = select(models.c["name", "version", "content"]).where(models.c.serving == "download").order_by(models.c.name)
+    query = (
+        select(*models.c["name", "version", "content"]).where(models.c.serving == "download").order_by(models.c.name)
+    )
     return {f"{row.name}/{row.version}": Model.from_bytes(row.content) for row in connection.execute(query)}
 
 

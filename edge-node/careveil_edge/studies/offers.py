@@ -4,10 +4,11 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import ValidationError
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, false, or_, select, update
 
 from careveil import trust
 from careveil.errors import InputError, NotFoundError
@@ -61,7 +62,10 @@ def note(connection: Connection, offer: Offer) -> None:
     new = {"run": offer.run, "study": name, "received": time.time(), "decision": "waiting"}
     row = new | {"state": offer.state, "reason": offer.reason, "offer": offer.SerializeToString()}
     changes = {"state": offer.state} | ({"reason": offer.reason} if offer.reason else {})
-    connection.execute(upsert(connection, offers).on_conflict_do_update(index_elements=["run"], set_=changes), row)
+    # Threads and commands each hear news, in any order, and a run never goes back.
+    is_newer = or_(*(offers.c.state == state for state in takewhile(lambda state: state != offer.state, OPEN)), false())
+    statement = upsert(connection, offers).on_conflict_do_update(index_elements=["run"], set_=changes, where=is_newer)
+    connection.execute(statement, row)
 
 
 def decide(connection: Connection, run: str, decision: Decision, by: str | None, reason: str = "") -> None:
@@ -90,6 +94,11 @@ def list_offers(connection: Connection, *conditions: ColumnElement[bool]) -> lis
 
 def open_offers(connection: Connection) -> list[Offered]:
     return list_offers(connection, offers.c.state.in_(OPEN))
+
+
+def waiting(connection: Connection) -> list[Offered]:
+    """The runs that need the admin's decision."""
+    return list_offers(connection, offers.c.state == "gathering", offers.c.decision == "waiting")
 
 
 def find(connection: Connection, run_or_study: str) -> Offered:

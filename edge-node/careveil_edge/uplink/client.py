@@ -145,5 +145,5 @@ class Uplink:
 
 
 def _read_membership(connection: Connection) -> Membership | None:
-    row = connection.execute(select(membership.c["url", "site", "cloud_key"])).one_or_none()
+    row = connection.execute(select(*membership.c["url", "site", "cloud_key"])).one_or_none()
     return None if row is None else Membership(*row)

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import DIRECTORY, operator, say
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@click.argument("name")
+@click.argument("version", type=int)
+def command(directory: Path, name: str, version: int) -> None:
+    """Make VERSION of the model NAME the one that sites use."""
+    from careveil_cloud.registry.models import promote
+    from careveil_cloud.service import Cloud
+
+    cloud = Cloud(directory)
+    with cloud.changes.write() as change:
+        promote(cloud, change, name, version, user=operator())
+    say(f"Sites now use version {version} of {name}.")

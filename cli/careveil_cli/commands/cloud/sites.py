@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.listing import json_option, print_json, print_table
+from careveil_cli.terminal import DIRECTORY
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@json_option
+def command(directory: Path, as_json: bool) -> None:
+    """List the sites that have joined, with their keys' fingerprints."""
+    from careveil_cloud.service import Cloud
+    from careveil_cloud.sites.enrolment import list_sites
+
+    with Cloud(directory).database.read() as connection:
+        sites = list_sites(connection)
+    if as_json:
+        print_json(sites)
+    else:
+        rows = [
+            (site.name, site.fingerprint, site.enrolled, "revoked" if site.revoked else "enrolled") for site in sites
+        ]
+        print_table(["site", "fingerprint", "joined", "state"], rows)

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import DIRECTORY, operator, say
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@click.argument("study")
+def command(directory: Path, study: str) -> None:
+    """Refuse or leave the run of STUDY (its name, or a run's id), and withdraw any approval of that study."""
+    from careveil_cli.offers import sync_if_possible
+    from careveil_edge.service import Edge
+    from careveil_edge.studies.approval import decline
+
+    edge = Edge(directory)
+    sync_if_possible(edge)
+    decline(edge, study, operator())
+    say("The site releases nothing more for it. What it has charged stays charged.")
+    sync_if_possible(edge)

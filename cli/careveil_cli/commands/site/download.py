@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import DIRECTORY, say
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@click.argument("name")
+@click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path), required=True)
+def command(directory: Path, name: str, out: Path) -> None:
+    """Fetch the current version of the model NAME, check the cloud's signature, and write its file."""
+    from careveil_edge.models.store import content, held_models
+    from careveil_edge.service import Edge
+    from careveil_edge.training import news
+
+    edge = Edge(directory)
+    news.sync_models(edge, news.fetch(edge))
+    with edge.database.read() as connection:
+        file = content(connection, name)
+        held = next(each for each in held_models(connection) if each.name == name)
+    if held.serving == "hosted":
+        raise click.ClickException(f"{name} is hosted, so it stays in the cloud; query it with `careveil site predict`")
+    out.write_bytes(file)
+    say(f"Wrote version {held.version} of {name} to {out}")

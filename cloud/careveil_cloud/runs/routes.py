@@ -1,0 +1,116 @@
+from apiflask import APIBlueprint
+from flask import Response, request
+from pydantic import BaseModel, ConfigDict
+
+from careveil import trust
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil.study import parse_study
+from careveil.wire.federation_pb2 import Decision, RunRequest, Turn
+from careveil_cloud.runs import polls, status, submission
+from careveil_cloud.runs.state import Options
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites.guard import answer, current_site, from_site
+
+blueprint = APIBlueprint("runs", __name__, url_prefix="/api/v1")
+
+
+class Submission(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    study: str
+    """The text of the study file."""
+    sites: list[str] = []
+    """Left out: all that are enrolled."""
+    options: Options = Options()
+    from_current: bool = False
+    """Start from the study's current model."""
+
+
+class Runs(BaseModel):
+    runs: list[status.Summary]
+
+
+@blueprint.post("/runs")
+@requires(Role.RESEARCHER)
+@blueprint.input(Submission, arg_name="asked")
+@blueprint.output(status.Status, status_code=201)
+def submit(asked: Submission) -> status.Status:
+    """Offer a run of a study to sites."""
+    cloud, study, user = Cloud.current(), parse_study(asked.study), current_user().name
+    run = submission.submit(
+        cloud, study, user, sites=asked.sites, options=asked.options, from_current=asked.from_current
+    )
+    return status.status(cloud, run)
+
+
+@blueprint.get("/runs")
+@requires(Role.RESEARCHER)
+@blueprint.output(Runs)
+def list_runs() -> Runs:
+    """Every run, newest first."""
+    with Cloud.current().database.read() as connection:
+        return Runs(runs=status.list_runs(connection))
+
+
+@blueprint.get("/runs/<run>")
+@requires(Role.RESEARCHER)
+@blueprint.output(status.Status)
+def run_status(run: str) -> status.Status:
+    """Where a run stands, what has happened in it, and its results."""
+    return status.status(Cloud.current(), run)
+
+
+@blueprint.post("/runs/<run>/start")
+@requires(Role.RESEARCHER)
+@blueprint.output(status.Status)
+def start(run: str) -> status.Status:
+    """Stop waiting for sites that have not decided."""
+    submission.start_now(Cloud.current(), run, current_user().name)
+    return status.status(Cloud.current(), run)
+
+
+@blueprint.post("/runs/<run>/cancellation")
+@requires(Role.RESEARCHER)
+@blueprint.output(status.Status)
+def cancel(run: str) -> status.Status:
+    """End a run without a model."""
+    submission.cancel(Cloud.current(), run, current_user().name)
+    return status.status(Cloud.current(), run)
+
+
+@blueprint.get("/news")
+@from_site
+def news() -> Response:
+    """The site's `News`. With `?after=REVISION`, it waits a while for something newer."""
+    return answer(polls.news(Cloud.current(), current_site(), request.args.get("after", type=int)))
+
+
+@blueprint.get("/offers/<run>")
+@from_site
+def offer(run: str) -> Response:
+    """The `Offer` of a run, open or ended."""
+    return answer(polls.offer(Cloud.current(), current_site(), run))
+
+
+@blueprint.post("/offers/<run>/decision")
+@from_site
+def decide(run: str) -> Response:
+    """A `Decision`, answered with the `Offer` as it then stands."""
+    polls.decide(Cloud.current(), current_site(), run, trust.parse(Decision, request.get_data()))
+    return offer(run)
+
+
+@blueprint.post("/offers/<run>/exchange")
+@from_site
+def exchange(run: str) -> Response:
+    """A `Turn`, answered with an `Instruction` once there is one."""
+    return answer(polls.exchange(Cloud.current(), current_site(), run, trust.parse(Turn, request.get_data())))
+
+
+@blueprint.post("/offers")
+@from_site
+def ask_for_run() -> Response:
+    """A `RunRequest`, answered with the `Offer` of a new run that starts from the study's current model."""
+    study = trust.parse(RunRequest, request.get_data()).study
+    return offer(submission.run_again(Cloud.current(), study, current_site()))

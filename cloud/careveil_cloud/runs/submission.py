@@ -1,0 +1,114 @@
+"""Opening and stopping runs."""
+
+import secrets
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import insert, select
+from sqlalchemy.exc import IntegrityError
+
+from careveil import aggregation
+from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError
+from careveil.federation import plan_for
+from careveil.study import Study
+from careveil_cloud.changes import NEWS
+from careveil_cloud.registry import models
+from careveil_cloud.runs import coordinator
+from careveil_cloud.runs.state import OPEN, Options, Run, read_run, report, swap
+from careveil_cloud.runs.tables import members, progress, runs
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites.enrolment import enrolled_keys
+
+
+def submit(
+    cloud: Cloud,
+    study: Study,
+    user: str,
+    *,
+    sites: Sequence[str] = (),
+    options: Options | None = None,
+    from_current: bool = False,
+) -> str:
+    """Offer a run of `study` to `sites`, or to all that are enrolled, and return its id."""
+    if not study.reviewed:
+        raise RefusedError(
+            f"{study.name} is a draft, whose ranges and categories may come from patients; "
+            "check that they reveal nothing about anyone, then set `reviewed: true` in the study"
+        )
+    plan, options = plan_for(study), options or Options()
+    plan.check_for_hospitals()
+    aggregation.require(study.privacy.aggregation)
+    with cloud.database.read() as connection:
+        keys = enrolled_keys(connection, sites or None)
+        versions = models.list_versions(connection, study.name)
+    if unknown := sorted(set(sites) - set(keys)):
+        raise NotFoundError(f"not enrolled: {', '.join(unknown)}; `careveil cloud sites` lists those that are")
+    if not plan.least_sites <= len(keys) <= aggregation.MAX_SITES:
+        raise InputError(
+            f"{study.name} takes {plan.least_sites} to {aggregation.MAX_SITES} sites, and would be offered to "
+            f"{len(keys)}; enrol sites with `careveil cloud invite`, or choose them with --site"
+        )
+    if any(each.serving == "hosted" or each.site for each in versions):
+        raise ConflictError(f"{study.name} is the name of a hosted model; give the study another")
+    base = _base_version(study, versions) if from_current else None
+    run_id, now = secrets.token_hex(8), time.time()
+    described = {"study": study.model_dump_json(exclude_unset=True), "options": options.model_dump_json()}
+    row = {"id": run_id, "name": study.name, "open_name": study.name, "submitted_by": user, "submitted": now}
+    invited = [{"site": k.site, "signing_key": k.signing_key, "exchange_key": k.exchange_key} for k in keys.values()]
+    try:
+        with cloud.changes.write() as change:
+            connection = change.connection
+            connection.execute(insert(runs), row | described | {"base_version": base})
+            connection.execute(
+                insert(progress).values(run=run_id, state="gathering", deadline=now + options.gather_seconds)
+            )
+            connection.execute(insert(members).values(run=run_id), invited)
+            report(connection, run_id, f"offered by {user} to {', '.join(keys)}")
+            cloud.audit.record(connection, user, "run.submit", run=run_id, study=study.name, digest=study.digest)
+            change.announce(NEWS)
+    except IntegrityError:
+        raise ConflictError(f"a run of {study.name} is still open; wait for it, or cancel it") from None
+    return run_id
+
+
+def run_again(cloud: Cloud, name: str, site: str) -> str:
+    """At a site's request, offer the run that made the current model again, starting from that model."""
+    with cloud.database.read() as connection:
+        current = models.find(connection, name, site=site).version
+        made_by = connection.scalar(select(runs.c.id).where(runs.c.name == name, runs.c.model_version == current))
+        earlier = read_run(connection, made_by) if made_by else None
+        if earlier is None or site not in earlier.members:
+            raise RefusedError(f"only the sites that were offered the run behind {name} can ask for another")
+        sites = list(enrolled_keys(connection, earlier.members))
+    return submit(cloud, earlier.plan.study, f"site:{site}", sites=sites, options=earlier.options, from_current=True)
+
+
+def start_now(cloud: Cloud, run_id: str, user: str) -> None:
+    """Stop waiting for undecided sites: the run starts as soon as enough have accepted."""
+
+    def move(run: Run) -> None:
+        if run.state != "gathering":
+            raise ConflictError(f"run {run.id} is not waiting to start: it is {run.state}")
+        with swap(cloud, run, deadline=time.time()) as change:
+            cloud.audit.record(change.connection, user, "run.start", run=run.id)
+
+    coordinator.attempt(cloud, run_id, move)
+    coordinator.settle(cloud, run_id)
+
+
+def cancel(cloud: Cloud, run_id: str, user: str) -> None:
+    """End the run without a model. What sites have charged for it stays charged."""
+
+    def move(run: Run) -> None:
+        if run.state not in OPEN:
+            raise ConflictError(f"run {run.id} has ended already: it is {run.state}")
+        coordinator.end(cloud, run, "cancelled", f"by {user}")
+
+    coordinator.attempt(cloud, run_id, move)
+
+
+def _base_version(study: Study, versions: list[models.Version]) -> int:
+    current = next((each for each in versions if each.is_current), None)
+    if current is None or current.provenance.get("study_digest") != study.digest:
+        raise ConflictError(f"no current model was trained by this very study, so {study.name} must start afresh")
+    return current.version

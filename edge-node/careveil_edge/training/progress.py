@@ -1,0 +1,52 @@
+"""Runs as the site's admin sees them."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from careveil_edge.ledger.charges import Charge, list_charges
+from careveil_edge.studies import offers
+from careveil_edge.training.tables import findings, positions
+
+
+@dataclass(frozen=True)
+class SiteRun:
+    run: str
+    study: str
+    received: datetime
+    state: str
+    decision: offers.Decision
+    decided_by: str | None
+    reason: str
+    round: int | None
+    """How many planned rounds the site has used, while it takes part."""
+    charge: Charge | None
+    warnings: list[str]
+    figures: dict[str, Any] | None
+    """Exact, on the site's held-out patients. Like the warnings, they never leave the site."""
+
+
+def list_runs(connection: Connection) -> list[SiteRun]:
+    """Newest first."""
+    charges = {charge.run: charge for charge in list_charges(connection)}
+    used: dict[str, int] = dict(connection.execute(select(*positions.c["run", "used"])).all())
+    found = {row.run: row for row in connection.execute(select(findings))}
+    return [
+        SiteRun(
+            each.run,
+            each.name,
+            each.received,
+            each.state,
+            each.decision,
+            each.decided_by,
+            each.reason,
+            used.get(each.run),
+            charges.get(each.run),
+            json.loads(found[each.run].warnings) if each.run in found else [],
+            json.loads(found[each.run].figures or "null") if each.run in found else None,
+        )
+        for each in offers.list_offers(connection)
+    ]

@@ -1,0 +1,3 @@
+from tests.consortium import consortium
+
+__all__ = ["consortium"]
