@@ -82,7 +82,9 @@ def encode(study: Study, frame: pl.DataFrame, *, training: bool = True, strict: 
             x[:, at] = values if index is None else np.where(np.isnan(values), np.nan, values == index)
             at += 1
     low, high = np.array([(column.low, column.high) for column in inputs]).T
-    clipped = (x < low) | (x > high)
+    # The top of a count's range means "so many or more", which is nothing to warn of.
+    counted = [study.features[column.feature].summary == "count" for column in inputs]
+    clipped = (x < low) | ((x > high) & ~np.array(counted))
 
     y, time = np.full((2, frame.height, len(study.targets)), np.nan)
     for index, (name, target) in enumerate(targets.items()):

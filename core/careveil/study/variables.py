@@ -54,7 +54,7 @@ class Feature(Variable):
     (begun and not ended), the `age` in years, or the row's `horizon` in days."""
     within_days: Days | None = None
     """How far before the index date facts count. Left out: all of them."""
-    half_life_days: Days = 180
+    half_life_days: Days = 365
     """In a weighted mean, a value this much older counts half."""
 
     def problems(self) -> Iterator[Problem]:
