@@ -5,7 +5,7 @@ Clipping and early stopping leave the order of patients sound and the scale wron
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,11 +21,12 @@ _LEVER = 2.0
 """Under differential privacy a score counts as at most this many deviations from the middle."""
 
 
-def calibrating(fitted: Objective, share: float) -> SumStage:
+def calibrating(fitted: Objective, share: float, centred: Callable[[State, Rows], Floats] | None = None) -> SumStage:
+    """`centred` gives the scores of a model that is not linear, less their middles in `state["weights"][:, -1]`."""
     study, private = fitted.study, fitted.study.privacy.epsilon is not None
     # A median or a robust fit is meant to differ from the mean, so it keeps its own loss.
     calibration = _Calibration(
-        Objective(study, None if fitted.learner == "svm" else fitted.learner), private, fitted.learner == "svm"
+        Objective(study, None if fitted.learner == "svm" else fitted.learner), private, fitted.learner == "svm", centred
     )
     has_margins = fitted.learner == "svm" and any(not target.range for target in study.targets.values())
     return SumStage(
@@ -55,6 +56,7 @@ class _Calibration:
     private: bool
     margins: bool
     """Whether the classes' scores are an SVM's, which are about a third of the log-odds."""
+    centred: Callable[[State, Rows], Floats] | None
 
     @cached_property
     def of_score(self) -> tuple[Floats, Floats]:
@@ -69,8 +71,8 @@ class _Calibration:
         spread = np.maximum(state.get("score_spread", np.ones(len(weights))), 1e-3)
         slope = np.where(number, 1.0, 3.0 if self.margins else 1.0)
         doubt = np.zeros((len(weights), 2, 2))
-        doubt[:, 0, 0] = (np.where(number, 0.2, 0.4) * slope * spread) ** 2
-        doubt[:, 1, 1] = np.where(number, 0.2, 0.5) ** 2 * slope
+        doubt[:, 0, 0] = (np.where(number, 0.1, 0.25) * slope * spread) ** 2
+        doubt[:, 1, 1] = (np.where(number, 0.08, 0.2) * slope) ** 2
         return state | {
             "calibration": np.column_stack([slope, slope * weights[:, -1]]),
             "score_spread": spread,
@@ -88,13 +90,13 @@ class _Calibration:
         if not self.of_score[0].all():
             slope = max(slope, math.sqrt(targets))
         return {
-            "gradient": Part((width, 2), slope * 1.6, 0.85),
+            "gradient": Part((width, 2), slope * 1.4, 0.85),
             "hessian": Part((width, 3), max(stiffest, 0.25) * 3 * math.sqrt(targets), 0.15),
         }
 
     def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
         scaling = Scaling.of(self.objective.study, state)
-        centred = scaling.design(rows) @ state["weights"][:, :-1].T
+        centred = self.centred(state, rows) if self.centred else scaling.design(rows) @ state["weights"][:, :-1].T
         slope, middle = state["calibration"].T
         slopes, curvatures = np.zeros_like(centred), np.zeros_like(centred)
         for head in self.objective.heads(state, rows, scaling, centred * slope + middle):

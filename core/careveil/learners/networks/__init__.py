@@ -1,0 +1,49 @@
+"""Networks, trained by federated averaging. Only a site that trains one imports TensorFlow."""
+
+from importlib.util import find_spec
+
+from careveil.errors import CareveilError
+from careveil.federation.stages import Recipe, Stage
+from careveil.learners.linear import fitting
+from careveil.learners.moments import describing
+from careveil.learners.networks.averaging import Averaging
+from careveil.learners.networks.perceptron import Perceptron
+from careveil.learners.networks.selection import selecting
+from careveil.learners.rescaling import rescaling
+from careveil.study import Study
+
+_LINEAR_START = {"lr-mlp": None, "svm-mlp": "svm"}
+"""The linear learner that each hybrid starts from. None is logistic for classes and ridge for numbers."""
+_DESCRIBING_SHARE = 0.12
+_LINEAR_SHARE = 0.55
+_RESCALING_SHARE = 0.08
+
+
+def recipe(study: Study) -> Recipe:
+    perceptron, hybrid = Perceptron(study), study.learner.name in _LINEAR_START
+    averaging = Averaging(study, perceptron)
+    stages: list[Stage] = [describing(study, _DESCRIBING_SHARE)]
+    if hybrid:
+        # The study's rounds and penalty are the network's; the linear model keeps its own.
+        learner = study.learner.model_copy(update={"rounds": None, "penalty": None})
+        stages += fitting(
+            study.model_copy(update={"learner": learner}), _LINEAR_START[learner.name or ""], _LINEAR_SHARE
+        )
+    stages += [
+        averaging.stage(1 - _DESCRIBING_SHARE - _RESCALING_SHARE - _LINEAR_SHARE * hybrid),
+        # DP-SGD from a random start does not overfit, so there the held-out patients' budget goes to validation alone.
+        selecting(averaging, wanted=hybrid or study.privacy.epsilon is None),
+        rescaling(study, _RESCALING_SHARE, averaging.scores),
+    ]
+    return Recipe(
+        stages=tuple(stages),
+        start=perceptron.carried_over,
+        model=averaging.model,
+        results=lambda state: {"chosen_round": int(state["_chosen_round"])} if "_chosen_round" in state else {},
+        require=require_tensorflow,
+    )
+
+
+def require_tensorflow() -> None:
+    if find_spec("tensorflow") is None:
+        raise CareveilError("training a network needs TensorFlow; install careveil[neural], or choose another learner")

@@ -1,0 +1,171 @@
+"""Federated averaging: each site takes some steps from the shared parameters, and sends how far it moved.
+
+Adam's scale of each parameter's gradient is averaged along with the parameters, so all sites divide by the same thing.
+Under differential privacy a step uses the plain noised sum of clipped gradients. A larger site therefore moves further,
+and an unweighted mean weighs sites by their patients without anyone counting them.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from careveil.federation.stages import LocalStage, Rows, State
+from careveil.learners.networks import batches
+from careveil.learners.networks.layers import Network
+from careveil.learners.rescaling import rescaled
+from careveil.learners.scaling import Scaling
+from careveil.model import Affine, Model
+from careveil.privacy.randomness import Floats
+from careveil.privacy.sgd import PrivateSteps
+from careveil.study import Study
+from careveil.study.nonlinear import Network as Settings
+
+ROUNDS = 30
+CHECKPOINTS = 10
+PENALTY = 5.0
+
+
+class Architecture(Protocol):
+    """A family of networks: one for each number of inputs, since missing marks are only known once a run starts."""
+
+    def network(self, inputs: int) -> Network: ...
+
+    def first_parameters(self, state: State) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Averaging:
+    study: Study
+    architecture: Architecture
+
+    @property
+    def settings(self) -> Settings:
+        return self.study.learner.network
+
+    @property
+    def rounds(self) -> int:
+        return self.study.learner.rounds or ROUNDS
+
+    def stage(self, share: float) -> LocalStage:
+        return LocalStage(
+            name="training",
+            rounds=self.rounds,
+            share=share,
+            steps=self.settings.steps,
+            sampling_rate=self.settings.sampling_rate,
+            in_turn=self.settings.mode == "incremental",
+            begin=self.begin,
+            size=self.size,
+            train=self.train,
+            update=self.update,
+            steps_taken=self.steps_taken,
+        )
+
+    def network(self, state: State) -> Network:
+        return self.architecture.network(Scaling.of(self.study, state).columns)
+
+    def model(self, state: State) -> Model:
+        *layers, last = self.network(state).lower(state["parameters"])
+        assert isinstance(last, Affine)
+        slope, shift = rescaled(state, len(last.bias))
+        return Scaling.of(self.study, state).model([*layers, last.then(Affine(np.diag(slope), shift))])
+
+    def scores(self, state: State, rows: Rows) -> Floats:
+        """Before any calibration, and without TensorFlow."""
+        values = Scaling.of(self.study, state).design(rows)
+        for layer in self.network(state).lower(state["parameters"].astype(np.float64)):
+            values = layer(values)
+        return values
+
+    def begin(self, state: State) -> State:
+        parameters = self.architecture.first_parameters(state)
+        return {name: array for name, array in state.items() if not name.startswith("_current")} | {
+            "parameters": parameters,
+            "fitted_start": np.array("weights" in state or "_current_first" in state),
+            "gradient_scale": np.zeros(len(parameters)),
+            "gradient_age": np.array(0.0),
+            "_checkpoints": np.tile(parameters.astype(np.float32), (len(self.checkpoints), 1)),
+        }
+
+    @property
+    def checkpoints(self) -> list[int]:
+        """The numbers of rounds after which the parameters are kept for validation, closer together early on."""
+        return sorted({math.ceil(self.rounds * (place / (CHECKPOINTS - 1)) ** 2) for place in range(CHECKPOINTS)})
+
+    def train(self, state: State, rows: Rows, private: PrivateSteps | None) -> Floats:
+        from careveil.learners.networks.descent import Adam, descend
+
+        scaling, network, settings = Scaling.of(self.study, state), self.network(state), self.settings
+        version = tuple(state[name].tobytes() for name in ("mean", "variance", "missing"))
+        packed = rows.keep("packed", version, lambda: self._pack(scaling, rows))
+        start = Adam(state["parameters"], state["gradient_scale"], float(state["gradient_age"]))
+        rate = self._rate(state, scaling) * (1 + math.cos(math.pi * int(state["round"]) / self.rounds)) / 2
+        if private:
+            # The more patients there are to each unit of noise, the fewer gradients need to be cut short.
+            clip = settings.clip or min(2 * math.sqrt(1 + self._ampleness(scaling) / 5000), 20)
+            blocks = batches.sampled(packed, rows.patients, private, network.size, clip)
+            end = descend(network, start, blocks, rate=rate, decay=0, clip=clip)
+        else:
+            penalty = PENALTY if self.study.learner.penalty is None else self.study.learner.penalty
+            generator = np.random.default_rng([settings.seed, int(state["round"])])
+            blocks = batches.shuffled(packed, *self._batch_and_epochs(state), generator)
+            end = descend(network, start, blocks, rate=rate, decay=penalty / scaling.patients, clip=None)
+        change = np.concatenate([end.parameters - start.parameters, end.scale - start.scale, [end.age - start.age]])
+        return change[: self.size(state)]
+
+    def size(self, state: State) -> int:
+        """The sparse vector filter would garble Adam's scale, so with it only the parameters are sent."""
+        return len(state["parameters"]) if self.study.privacy.svt else 2 * len(state["parameters"]) + 1
+
+    def steps_taken(self, state: State, rows: Rows) -> int:
+        batch, epochs = self._batch_and_epochs(state)
+        return epochs * math.ceil(len(rows.x) / batch)
+
+    def update(self, state: State, change: Floats) -> State:
+        change = np.pad(change, (0, 2 * len(state["parameters"]) + 1 - len(change)))
+        moved, scaled = change[:-1].reshape(2, -1)
+        parameters, checkpoints = state["parameters"] + moved, state["_checkpoints"].copy()
+        checkpoints[np.array(self.checkpoints) > state["round"]] = parameters
+        return state | {
+            "parameters": parameters,
+            "gradient_scale": np.abs(state["gradient_scale"] + scaled),
+            "gradient_age": np.array(min(state["gradient_age"] + change[-1], 1e4)),
+            "_checkpoints": checkpoints,
+        }
+
+    def weights(self, scaling: Scaling, rows: Rows) -> Floats:
+        """Rows x scores: 0 where the target is unknown, and otherwise 1 or the weight of the row's class.
+
+        The rarest class has weight 1, so class weights never make a gradient longer, which clipping would undo.
+        """
+        wanted = scaling.targets(rows)
+        weights = (~np.isnan(wanted)).astype(np.float64)
+        for target, span in zip(self.study.targets.values(), scaling.layout.spans, strict=True):
+            if self.settings.class_weights and not target.range:
+                shares, truth = scaling.target_means[span], np.nan_to_num(wanted[:, span])
+                if len(shares) == 1:
+                    shares, truth = np.append(1 - shares, shares), np.hstack([1 - truth, truth])
+                shares = np.maximum(shares, max(1 / scaling.patients, 1e-3))
+                weights[:, span] *= (truth @ (shares.min() / shares))[:, None]
+        return weights
+
+    def _pack(self, scaling: Scaling, rows: Rows) -> batches.Singles:
+        return batches.pack(scaling.design(rows), np.nan_to_num(scaling.targets(rows)), self.weights(scaling, rows))
+
+    def _ampleness(self, scaling: Scaling) -> float:
+        """Patients times epsilon, which is how far the signal stands out from the noise."""
+        return scaling.patients * (self.study.privacy.epsilon or math.inf)
+
+    def _rate(self, state: State, scaling: Scaling) -> float:
+        """Adam moves every weight by about the rate, so wide inputs need a lower one. So does a fitted start, which
+        noise would otherwise undo."""
+        gentleness = min(math.sqrt(0.01 + self._ampleness(scaling) / 100_000), 1) if state["fitted_start"] else 1
+        return self.settings.learning_rate or 0.01 * min(math.sqrt(60 / scaling.columns), 1) * gentleness
+
+    def _batch_and_epochs(self, state: State) -> tuple[int, int]:
+        """Unless they are set, the sites together take at least 20 steps a round."""
+        rows = max(float(state["patients"]), 1)
+        batch = self.settings.batch_size or int(np.clip(2.0 ** round(math.log2(rows / 100)), 32, 256))
+        return batch, self.settings.epochs or min(math.ceil(20 * batch / rows), 20)

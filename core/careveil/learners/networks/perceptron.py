@@ -1,0 +1,119 @@
+"""The multilayer perceptron of a study: its layers, and the parameters that it starts from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from careveil.errors import InputError
+from careveil.federation.layout import layout_of
+from careveil.federation.stages import State
+from careveil.learners.current import same_variables
+from careveil.learners.networks.layers import Dense, Network, Norm, Relu, Square, Trained
+from careveil.learners.objective import Objective
+from careveil.learners.scaling import Scaling
+from careveil.model import Affine, LayerNorm, Model
+from careveil.privacy.randomness import Floats
+from careveil.study import Study
+
+MOST_PARAMETERS = 2**20
+_LOG_ODDS_PER_MARGIN = 2.5
+"""About what Platt scaling finds for a squared-hinge SVM. Training corrects the rest."""
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    study: Study
+
+    def __post_init__(self) -> None:
+        assert self.objective.losses
+        name, layout = self.study.learner.name, layout_of(self.study)
+        if name != "mlp" and not (self.squared and len(self.hidden) == 1 and self.hidden[0] >= 2 * layout.width):
+            raise InputError(
+                f"{name} needs one hidden layer of at least {2 * layout.width} square units; "
+                "change learner.network, or use mlp"
+            )
+        if (size := self.network(len(layout.low)).size) > MOST_PARAMETERS:
+            raise InputError(
+                f"the network has {size:,} parameters and may have {MOST_PARAMETERS:,}; lower learner.network.hidden"
+            )
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective(self.study, self.study.learner.name)
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return self.study.learner.network.hidden or (max(16, 4 * layout_of(self.study).width),)
+
+    @property
+    def squared(self) -> bool:
+        return self.study.learner.network.activation == "square"
+
+    def network(self, inputs: int) -> Network:
+        layers: list[Trained | Square | Relu] = []
+        for before, units in zip((inputs, *self.hidden), self.hidden, strict=False):
+            layers += [Dense(before, units), Square()] if self.squared else [Dense(before, units), Relu(), Norm(units)]
+        heads = tuple(0 if target.range else len(target.classes) for target in self.study.targets.values())
+        return Network((*layers, Dense(self.hidden[-1], layout_of(self.study).width)), inputs, heads)
+
+    def first_parameters(self, state: State) -> Floats:
+        """Those of the current model; or of the linear model just fitted, exactly; or random ones."""
+        scaling = Scaling.of(self.study, state)
+        network = self.network(scaling.columns)
+        parameters = network.initial(np.random.default_rng(self.study.learner.network.seed))
+        dense = [layer.unpack(own) for layer, own in network.split(parameters) if isinstance(layer, Dense)]
+        (first, first_bias), (last, last_bias) = dense[0], dense[-1]
+        if "_current_first" in state:
+            features = len(scaling.fill)
+            raw = state["_current_first"][:, [*range(features), *(features + scaling.marks)]]
+            parameters[network.layers[0].size :] = state["_current_rest"]
+            first[:], first_bias[:] = raw * scaling.scale, state["_current_first"][:, -1] + raw @ scaling.centre
+            last /= scaling.target_scales[:, None]
+            last_bias[:] = (last_bias - scaling.target_centres) / scaling.target_scales
+            return parameters
+        if self.squared:
+            # Around 1 a square is nearly linear, so the network starts close to a linear model and cannot blow up.
+            for weights, bias in dense[:-1]:
+                weights *= 0.3
+                weights -= 0 if weights is first else weights.mean(axis=1, keepdims=True)
+                bias[:] = 1
+            last -= last.mean(axis=1, keepdims=True)
+        else:
+            last *= 0.3
+        shares, heads = self.objective.shares(scaling), zip(self.objective.losses, self.objective.spans, strict=True)
+        last_bias[:] = np.concatenate([loss.intercept(shares[span]) for loss, span in heads])
+        if "weights" in state:
+            self._embed(state["weights"], first, last, last_bias)
+        return parameters
+
+    def carried_over(self, current: Model | None) -> State:
+        """The current model's parameters, if it is this very network. The first layer is laid out on each column,
+        each column's missing mark and the bias, since this run may mark other columns."""
+        if current is None or not same_variables(self.study, current):
+            return {}
+        features, marks = current.preprocessing.columns, current.preprocessing.marks
+        network = self.network(features + len(marks))
+        if list(map(str, current.layers)) != list(map(str, network.lower(np.zeros(network.size)))):
+            return {}
+        start, *later = current.layers
+        assert isinstance(start, Affine)
+        first = np.zeros((len(start.bias), 2 * features + 1))
+        first[:, [*range(features), *(features + mark for mark in marks)]], first[:, -1] = start.weights, start.bias
+        rest = [
+            layer.gain if isinstance(layer, LayerNorm) else np.append(layer.weights, layer.bias)
+            for layer in later
+            if isinstance(layer, Affine | LayerNorm)
+        ]
+        return {"_current_first": first, "_current_rest": np.concatenate(rest)}
+
+    def _embed(self, linear: Floats, first: Floats, last: Floats, last_bias: Floats) -> None:
+        """Two units give each linear score z exactly, as ((1 + g z)^2 - (1 - g z)^2) / 4g. The rest start silent."""
+        linear, gain = linear.copy(), 0.25
+        for target, span in zip(self.study.targets.values(), self.objective.spans, strict=True):
+            if self.study.learner.name == "svm-mlp" and not target.range:
+                linear[span] *= _LOG_ODDS_PER_MARGIN
+        scores = len(linear)
+        first[: 2 * scores] = gain * np.vstack([linear[:, :-1], -linear[:, :-1]])
+        last[:] = (np.eye(scores, len(first)) - np.eye(scores, len(first), k=scores)) / (4 * gain)
+        last_bias[:] = linear[:, -1]
