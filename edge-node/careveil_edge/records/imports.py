@@ -10,11 +10,14 @@ from careveil.errors import InputError, RefusedError
 from careveil.features import PATIENT, encode
 from careveil.study import Study, parse_study
 from careveil.tables import find_column, texts
+from careveil_edge.ledger import charges
 from careveil_edge.records import patients
 from careveil_edge.records.tables import imported_tables, table_rows
+from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
 
 _ROWS_A_STATEMENT = 20_000
+_UNNAMED = "row-"
 
 
 def enclosed_study(parquet: bytes) -> Study | None:
@@ -37,8 +40,7 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
             "a privacy budget is spent by patient, and this table has no ids: give it the study's id column or, "
             "if the study has none, confirm that each row is a different person"
         )
-    # Rows without ids are charged by position, in every table, so importing them again brings no new budget.
-    owners = frame[PATIENT].to_list() if identified else [f"row-{number}" for number in range(1, len(frame) + 1)]
+    owners = frame[PATIENT].to_list() if identified else [f"{_UNNAMED}{at}" for at in range(len(frame))]
     if not all(isinstance(owner, str) and 0 < len(owner) <= 64 for owner in owners):
         raise InputError(f'each row needs a pseudonym in "{PATIENT}"')
     encode(study, frame.with_columns(pl.Series(PATIENT, owners, pl.String)))
@@ -67,6 +69,10 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
             ]
             connection.execute(insert(table_rows), rows)
         patients.enlist(connection, set(survivors.values()))
+        if not identified:
+            # Any of these people could have been in any earlier table without ids, at any position.
+            unnamed = select(patient_table.c.patient).where(patient_table.c.patient.startswith(_UNNAMED))
+            charges.pool(connection, set(connection.scalars(unnamed)))
     return {"rows": len(owners), "patients": len(set(survivors.values()))}
 
 
