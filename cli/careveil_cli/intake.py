@@ -33,7 +33,7 @@ def open_gateway(directory: Path) -> Iterator[Gateway]:
         from careveil_edge.service import Edge
 
         with closing(Edge(directory)) as edge:
-            transport = httpx.WSGITransport(edge.create_app())  # type: ignore[arg-type]
+            transport = httpx.WSGITransport(edge.create_app())
             gateway.edge = EdgeClient(address.base_url, gateway.tokens, transport)
             yield gateway
 

@@ -7,6 +7,7 @@ from flask import request
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection
 
+from careveil.clinical.issues import Rules, read_rules
 from careveil.concepts import SITE_FILE, Catalogue, read_catalogue
 from careveil.service.base import StoringService
 from careveil.service.failures import Failure
@@ -43,6 +44,10 @@ class Gateway(StoringService[GatewaySettings]):
         """With the site's mapping file as it is now."""
         path = self.directory / SITE_FILE
         return _catalogue(self.directory, path.stat().st_mtime_ns if path.exists() else None)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return read_rules(self.directory, self.catalogue)
 
     @cached_property
     def enrichers(self) -> dict[str, Enricher]:

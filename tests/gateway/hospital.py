@@ -72,7 +72,7 @@ def make_hospital(make_node):
 
         def make(name="north", **settings):
             settings = {key: it for key, it in ({"identifier_system": MRN} | settings).items() if it is not None}
-            return stack.enter_context(Hospital(make_node(name, gateway=settings, edge={})))
+            return stack.enter_context(Hospital(make_node(name, gateway=settings, edge={}, dashboard={})))
 
         yield make
 

@@ -1,5 +1,6 @@
 """What observations, conditions, treatments and questionnaires say."""
 
+import math
 from collections.abc import Iterator
 
 from careveil.concepts import CONCEPT_SYSTEM, Code
@@ -15,6 +16,7 @@ MAX_DEPTH = 32
 
 _UCUM = "http://unitsofmeasure.org"
 _STAGE = (Code(CONCEPT_SYSTEM, "stage"),)
+_RANKS = {"preliminary": "0", "final": "1"}
 _WEIGHTS = ("/ordinalValue", "/itemWeight")
 
 
@@ -26,12 +28,26 @@ def observation(given: r4.Observation, source: Source) -> list[Statement | Answe
     date = source.day(when or next(iter(timing.event), None), "Observation.effective")
     recorded = source.day(given.issued, "Observation.issued")
     said: list[Statement | Answers] = []
-    for part in (given, *given.component):
+    parts: list[r4.Observation | r4.Valued] = [given, *given.component]
+    for part in parts:
         statement = _valued(part, date, recorded)
         # A panel's own code says nothing that its components do not.
         if statement.value is not None or not given.component:
             said.append(statement)
     return said
+
+
+def issue_version(given: r4.Observation, source: Source) -> str:
+    """Orders the issues of a result whose resource has no version.
+
+    On the day of the test itself only the status does, since the time would give a newborn's birthday away.
+    """
+    if given.issued is None:
+        return ""
+    rank = _RANKS.get(given.status, "2")
+    if given.issued[:10] == (given.effective_date_time or given.effective_period.start or "")[:10]:
+        return f"{given.issued[:4]}!{rank}"
+    return source.instant(given.issued, "Observation.issued") + rank
 
 
 def _valued(part: r4.Observation | r4.Valued, date: str | None, recorded: str | None) -> Statement:
@@ -93,12 +109,12 @@ def questionnaire(given: r4.QuestionnaireResponse, source: Source) -> list[State
     answers: dict[str, float | str] = {}
     for link_id, answer in _answers(given.item, 1):
         if answers.setdefault(link_id, answer) != answer:
-            answers[link_id] = float("nan")
+            answers[link_id] = math.nan
     date = source.day(given.authored, "QuestionnaireResponse.authored")
     return [Answers((given.questionnaire,), date, answers)]
 
 
-def _answers(questions: list[r4.Question], depth: int) -> Iterator[tuple[str, float | str]]:
+def _answers(questions: tuple[r4.Question, ...], depth: int) -> Iterator[tuple[str, float | str]]:
     if depth > MAX_DEPTH:
         raise InputError(f"a questionnaire's items may be nested at most {MAX_DEPTH} deep")
     for question in questions:

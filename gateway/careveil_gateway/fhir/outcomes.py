@@ -44,7 +44,7 @@ def failure_outcome(failure: Failure) -> Resource:
 
 
 def answer(resource: Resource, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    if _wants_xml():
+    if wants_xml():
         from fhir.resources.R4B import get_fhir_model_class  # Slow to import, and most callers want JSON.
 
         model = get_fhir_model_class(resource["resourceType"]).model_validate(resource)
@@ -52,6 +52,6 @@ def answer(resource: Resource, status: int = 200, headers: Mapping[str, str] | N
     return Response(json.dumps(resource), status, headers, content_type=f"{JSON}; charset=utf-8")
 
 
-def _wants_xml() -> bool:
+def wants_xml() -> bool:
     offered = [JSON, "application/json", XML, "application/xml"]
     return "xml" in request.args.get("_format", request.accept_mimetypes.best_match(offered) or JSON)

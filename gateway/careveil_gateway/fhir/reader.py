@@ -43,9 +43,13 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
             yield Reject(f"line {at}", str(error).replace("at line 1, ", "at "))
 
 
-def read_one(content: bytes, source: Source) -> Document:
+def is_xml(content: bytes) -> bool:
+    return re.match(rb"\s*<", content) is not None
+
+
+def read_one(content: bytes, source: Source, known_as: str = "") -> Document:
     """One JSON or XML document."""
-    return read_document(xml_to_json(content) if re.match(rb"\s*<", content) else content, source)
+    return read_document(xml_to_json(content) if is_xml(content) else content, source, known_as=known_as)
 
 
 def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:

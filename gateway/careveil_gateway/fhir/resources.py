@@ -4,14 +4,19 @@ Of what is declared here, only codes, numbers and dates become facts. Ids, refer
 hashes; a name, a birth date and a record number are sealed at the gateway; a postcode is used and dropped.
 """
 
-from msgspec import Raw, Struct, field
+from typing import Annotated
+
+import msgspec
+from msgspec import Raw, Struct
 
 from careveil.facts import Comparator
 
 NOTHING = Raw(b"null")
 
+Integer = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
-class Element(Struct, rename="camel", gc=False):
+
+class Element(Struct, rename="camel", frozen=True, gc=False):
     pass
 
 
@@ -42,7 +47,7 @@ class Period(Element, frozen=True):
     end: str | None = None
 
 
-class Quantity(Element):
+class Quantity(Element, frozen=True):
     value: float | None = None
     comparator: Comparator | None = None
     unit: str | None = None
@@ -50,12 +55,12 @@ class Quantity(Element):
     code: str | None = None
 
 
-class Extension(Element):
+class Extension(Element, frozen=True):
     url: str = ""
     value_decimal: float | None = None
 
 
-class Backbone(Element):
+class Backbone(Element, frozen=True):
     modifier_extension: tuple[Extension, ...] = ()
 
 
@@ -64,38 +69,38 @@ class Meta(Element, frozen=True):
     last_updated: str | None = None
 
 
-class Head(Element):
+class Head(Element, frozen=True):
     resource_type: str = ""
     id: str = ""
 
 
-class Resource(Backbone):
+class Resource(Backbone, frozen=True):
     id: str = ""
     meta: Meta = Meta()
     implicit_rules: str | None = None
     contained: tuple[Raw, ...] = ()
 
 
-class Name(Element):
+class Name(Element, frozen=True):
     use: str = ""
     text: str = ""
     family: str = ""
     given: tuple[str | None, ...] = ()
 
 
-class Address(Element):
+class Address(Element, frozen=True):
     use: str = ""
     postal_code: str | None = None
     country: str | None = None
     period: Period = Period()
 
 
-class PatientLink(Backbone):
+class PatientLink(Backbone, frozen=True):
     other: Reference = Reference()
     type: str = ""
 
 
-class Patient(Resource):
+class Patient(Resource, frozen=True):
     identifier: tuple[Identifier, ...] = ()
     name: tuple[Name, ...] = ()
     gender: str | None = None
@@ -106,7 +111,7 @@ class Patient(Resource):
     link: tuple[PatientLink, ...] = ()
 
 
-class Clinical(Resource):
+class Clinical(Resource, frozen=True):
     """A resource about a patient."""
 
     identifier: tuple[Identifier, ...] | Identifier = ()
@@ -114,11 +119,11 @@ class Clinical(Resource):
     subject: Reference | None = None
 
 
-class Valued(Backbone):
+class Valued(Backbone, frozen=True):
     code: Coded = Coded()
     value_quantity: Quantity | None = None
     value_codeable_concept: Coded | None = None
-    value_integer: int | None = None
+    value_integer: Integer | None = None
     value_boolean: bool | None = None
     value_string: str | None = None
     value_range: Element | None = None
@@ -134,7 +139,7 @@ class Schedule(Element, frozen=True):
     repeat: Timing = Timing()
 
 
-class Observation(Clinical):
+class Observation(Clinical, frozen=True):
     category: tuple[Element, ...] = ()
     """Only its shape is read: in DSTU2 it is not a list."""
     code: Coded = Coded()
@@ -146,7 +151,7 @@ class Observation(Clinical):
     focus: tuple[Reference, ...] = ()
     value_quantity: Quantity | None = None
     value_codeable_concept: Coded | None = None
-    value_integer: int | None = None
+    value_integer: Integer | None = None
     value_boolean: bool | None = None
     value_string: str | None = None
     value_range: Element | None = None
@@ -154,12 +159,12 @@ class Observation(Clinical):
     component: tuple[Valued, ...] = ()
 
 
-class Stage(Backbone):
+class Stage(Backbone, frozen=True):
     summary: Coded | None = None
     assessment: tuple[Element, ...] = ()
 
 
-class Condition(Clinical):
+class Condition(Clinical, frozen=True):
     clinical_status: Coded | None = None
     verification_status: Coded | None = None
     code: Coded = Coded()
@@ -171,27 +176,27 @@ class Condition(Clinical):
     stage: tuple[Stage, ...] = ()
 
 
-class Procedure(Clinical):
+class Procedure(Clinical, frozen=True):
     code: Coded = Coded()
     performed_date_time: str | None = None
     performed_period: Period = Period()
 
 
-class Ingredient(Backbone):
+class Ingredient(Backbone, frozen=True):
     item_codeable_concept: Coded = Coded()
     is_active: bool = True
 
 
-class Medication(Resource):
+class Medication(Resource, frozen=True):
     code: Coded = Coded()
     ingredient: tuple[Ingredient, ...] = ()
 
 
-class Dosage(Backbone):
+class Dosage(Backbone, frozen=True):
     timing: Schedule = Schedule()
 
 
-class MedicationUse(Clinical):
+class MedicationUse(Clinical, frozen=True):
     """A MedicationRequest, MedicationStatement, MedicationAdministration or MedicationDispense."""
 
     intent: str = "order"
@@ -206,13 +211,13 @@ class MedicationUse(Clinical):
     dosage_instruction: tuple[Dosage, ...] = ()
 
 
-class AnswerCoding(Element):
+class AnswerCoding(Element, frozen=True):
     code: str = ""
     extension: tuple[Extension, ...] = ()
 
 
-class Answer(Backbone):
-    value_integer: int | None = None
+class Answer(Backbone, frozen=True):
+    value_integer: Integer | None = None
     value_decimal: float | None = None
     value_string: str | None = None
     value_coding: AnswerCoding | None = None
@@ -220,46 +225,46 @@ class Answer(Backbone):
     item: "tuple[Question, ...]" = ()
 
 
-class Question(Backbone):
+class Question(Backbone, frozen=True):
     link_id: str = ""
     answer: tuple[Answer, ...] = ()
     item: "tuple[Question, ...]" = ()
 
 
-class QuestionnaireResponse(Clinical):
+class QuestionnaireResponse(Clinical, frozen=True):
     questionnaire: str = ""
     authored: str | None = None
     item: tuple[Question, ...] = ()
 
 
-class Provision(Backbone):
+class Provision(Backbone, frozen=True):
     type: str = ""
     purpose: tuple[Coding, ...] = ()
     period: Period = Period()
     provision: "tuple[Provision, ...]" = ()
 
 
-class Consent(Resource):
+class Consent(Resource, frozen=True):
     status: str = ""
     scope: Coded = Coded()
     patient: Reference | None = None
     date_time: str | None = None
     policy_rule: Coded = Coded()
-    provision: Provision = field(default_factory=Provision)
+    provision: Provision = Provision()
 
 
-class Request(Element):
+class Request(Element, frozen=True):
     method: str = ""
     url: str = ""
 
 
-class BundleEntry(Backbone):
+class BundleEntry(Backbone, frozen=True):
     full_url: str = ""
     resource: Raw = NOTHING
     request: Request | None = None
 
 
-class Bundle(Element):
+class Bundle(Element, frozen=True):
     type: str = ""
     meta: Meta = Meta()
     timestamp: str | None = None

@@ -5,18 +5,38 @@ import io
 from apiflask import APIBlueprint
 from flask import Response, request
 
+from careveil.errors import InputError, NotFoundError
 from careveil.roles import Role
-from careveil.service.access import requires
-from careveil_gateway.fhir import reader, writes
+from careveil.service.access import current_user, public, requires
+from careveil_gateway.fhir import output, reader, validation, writes
+from careveil_gateway.fhir.capability import PREDICTED, capability_statement
 from careveil_gateway.fhir.documents import Document
 from careveil_gateway.fhir.outcomes import answer, outcome, reject_issues
+from careveil_gateway.fhir.references import plain
+from careveil_gateway.fhir.resources import TYPES
+from careveil_gateway.identity.keys import assigned_digest
 from careveil_gateway.intake.formats import all_of
+from careveil_gateway.intake.items import Deletion, Subject, numbered
 from careveil_gateway.intake.pipeline import RejectedError
+from careveil_gateway.patients import rights
+from careveil_gateway.service import Gateway
 
 blueprint = APIBlueprint("fhir", __name__, url_prefix="/fhir")
 
+_TAKEN = f"<any({', '.join(TYPES)}):kind>"
+_PREDICTED = f"<any({', '.join(PREDICTED)}):kind>"
 
-@blueprint.post("", strict_slashes=False)
+
+@blueprint.get("/metadata")
+@public
+def metadata() -> Response:
+    """The CapabilityStatement."""
+    return answer(capability_statement(writes.base_url()))
+
+
+@blueprint.post("/Bundle")
+@blueprint.post("/")
+@blueprint.post("")
 @requires(Role.RECORD_SYSTEM)
 def take() -> Response:
     """Store a bundle of any type, a resource, an array of resources or NDJSON. It is on disk when the answer comes."""
@@ -25,6 +45,63 @@ def take() -> Response:
     return writes.answer_to(Document(all_of(reader.read(io.BytesIO(writes.body()), writes.source()))))
 
 
+@blueprint.post(f"/{_TAKEN}")
+@requires(Role.RECORD_SYSTEM)
+def create(kind: str) -> Response:
+    """Store one resource. `Location` has the id by which to refer to it, update it or delete it."""
+    return writes.answer_to_one(kind, None)
+
+
+@blueprint.put(f"/{_TAKEN}/<id>")
+@requires(Role.RECORD_SYSTEM)
+def update(kind: str, id: str) -> Response:
+    """Store one resource, in place of its earlier versions."""
+    return writes.answer_to_one(kind, id)
+
+
+@blueprint.delete(f"/{_TAKEN}/<id>")
+@requires(Role.RECORD_SYSTEM)
+def delete(kind: str, id: str) -> Response:
+    """Retract a resource's facts. To erase a patient, use /api/v1/patients/erase."""
+    writes.take(Document([Deletion("the request", f"{kind}/{id}")]), atomic=True)
+    return Response(status=204)
+
+
+@blueprint.post("/<kind>/$validate")
+@blueprint.post("/$validate")
+@requires(Role.RECORD_SYSTEM)
+def validate(kind: str | None = None) -> Response:
+    """Check a resource or a bundle against FHIR R4 and the gateway's own rules. Nothing is stored."""
+    return answer(validation.validate(Gateway.current(), writes.body(), writes.source(), kind))
+
+
+@blueprint.post(f"/{_PREDICTED}/_search")
+@blueprint.get(f"/{_PREDICTED}")
+@requires(Role.RECORD_SYSTEM, Role.CLINICIAN)
+def search(kind: str) -> Response:
+    """One patient's predictions: probabilities as RiskAssessments, values as Observations."""
+    gateway = Gateway.current()
+    try:
+        found = rights.predictions(gateway, current_user().name, _searched_patient())
+    except NotFoundError:
+        return answer(output.search_set([], writes.base_url()))
+    made = output.risk_assessments(found) if kind == "RiskAssessment" else output.observations(found, gateway.catalogue)
+    return answer(output.search_set(list(made), writes.base_url()))
+
+
 @blueprint.errorhandler(RejectedError)
 def list_rejects(error: RejectedError) -> Response:
     return answer(outcome(reject_issues(error.rejects)), 400)
+
+
+def _searched_patient() -> Subject:
+    criteria = [(name, it) for name in request.values if name[:1] != "_" for it in request.values.getlist(name)]
+    name, value = criteria[0] if len(criteria) == 1 else ("", "")
+    parameter, _, by = name.replace(".", ":").partition(":")
+    if parameter not in ("patient", "subject") or by not in ("", "identifier"):
+        raise InputError("search by one of patient=ID and patient:identifier=SYSTEM|VALUE, and by nothing else")
+    reference = plain(value if "/" in value else f"Patient/{value}")
+    if name in request.args and (by or not assigned_digest(reference)):
+        raise InputError("URLs end up in logs: name the patient in the body of a POST to _search, or by the cv- id")
+    system, _, number = value.rpartition("|")
+    return numbered(number, system) if by else Subject((), (reference,))

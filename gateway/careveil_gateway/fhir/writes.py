@@ -1,13 +1,16 @@
 """Storing what a FHIR client sends, and answering as a FHIR server does."""
 
 import io
+import json
+from urllib.parse import quote
 
 from flask import Response, request
 
 from careveil.errors import InputError
 from careveil.service.access import current_user
 from careveil_gateway.fhir.documents import Document, Slot
-from careveil_gateway.fhir.outcomes import Resource, answer, issue, outcome, reject_issues
+from careveil_gateway.fhir.outcomes import Resource, answer, issue, outcome, reject_issues, wants_xml
+from careveil_gateway.fhir.reader import is_xml, read_one
 from careveil_gateway.fhir.references import plain
 from careveil_gateway.identity.keys import assigned_id
 from careveil_gateway.intake.assembly import Part
@@ -48,6 +51,26 @@ def answer_to(document: Document) -> Response:
     entries = [{"response": _response(slot, part, rejects.get(slot.position))} for slot in document.slots]
     bundle = {"resourceType": "Bundle", "type": f"{document.bundle_type}-response"}
     return answer(bundle | {"entry": entries} if entries else bundle)
+
+
+def answer_to_one(kind: str, id: str | None) -> Response:
+    """Create, or with an id update. The answer holds the resource as it was sent, if that was JSON."""
+    content = body()
+    document = read_one(content, source(), f"{kind}/{id}" if id else "")
+    if document.bundle_type is not None or [slot.kind for slot in document.slots] != [kind]:
+        raise InputError(f"the body must be one {kind}; send anything else to /fhir")
+    part = take(document, atomic=True)
+    receipt = part.receipts.get(document.slots[0].position)
+    name = id or (receipt and assigned_id(receipt))
+    headers = {"Location": f"{base_url()}/{kind}/{quote(name)}"} if name else {}
+    status = 201 if name and not id else 200
+    if not name or is_xml(content) or wants_xml() or "return=OperationOutcome" in request.headers.get("Prefer", ""):
+        return answer(summary(part.report), status, headers)
+    return answer(json.loads(content) | {"id": name}, status, headers)
+
+
+def base_url() -> str:
+    return f"{(Gateway.current().settings.url or request.root_url).rstrip('/')}/fhir"
 
 
 def summary(report: Report) -> Resource:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, select, update
 
-from careveil.errors import ConflictError
+from careveil.errors import ConflictError, InputError
 from careveil.facts import Merge
 from careveil.service.database import upsert
 from careveil_gateway.identity.keys import Keys, assigned_digest
@@ -107,7 +107,8 @@ class Register:
 
     def load(self, connection: Connection, wanted: Iterable[Handles]) -> None:
         """Read what is stored about these subjects. What has been changed in memory stays."""
-        hashes, pseudonyms = set(), set()
+        hashes: set[str] = set()
+        pseudonyms: set[str] = set()
         for handles in wanted:
             hashes.update(handles.aliases)
             pseudonyms.update(handles.numbers)
@@ -149,8 +150,19 @@ class Register:
             return pseudonym
         return self._by_alias(handles.aliases)
 
-    def enrol(self, handles: Handles) -> str:
-        """Make everything in `handles` name one person, and return their pseudonym before any merge."""
+    def enrol(self, handles: Handles, born: str | None = None) -> str:
+        """Make everything in `handles` name one person, and return their pseudonym before any merge.
+
+        An identifier that someone born on another day already has is a dummy or a slip, and from then on names nobody.
+        """
+        for alias in handles.identifiers:
+            held = self._aliases.get(alias)
+            other = held and self.identity(self.survivor(held.pseudonym)).born
+            is_known = held and held.pseudonym in (*handles.numbers, self._by_alias(handles.references))
+            if held and born and other and not is_known and born[: len(other)] != other[: len(born)]:
+                self._aliases[alias] = held._replace(shared=True)
+        if self.is_nameless(handles):
+            raise InputError("has only an identifier that several patients share")
         if handles.numbers:
             pseudonym = next(iter(handles.numbers))
             for other, number in handles.numbers.items():

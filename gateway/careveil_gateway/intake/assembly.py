@@ -28,6 +28,7 @@ from careveil_gateway.intake.items import (
 )
 from careveil_gateway.intake.mapping import facts_of
 from careveil_gateway.intake.report import Report
+from careveil_gateway.intake.scoring import Scores, score_all
 from careveil_gateway.intake.sources import Source
 from careveil_gateway.intake.tables import drugs
 from careveil_gateway.intake.waiting import Held, Waiting
@@ -48,7 +49,7 @@ class Part:
     source: Source
     report: Report = field(default_factory=Report)
     receipts: dict[str, str] = field(default_factory=dict)
-    """Filled in for each position: the pseudonym of a person, or the keyed hash of an entry."""
+    """Filled in for each position: the pseudonym of a person, or a keyed hash of the record."""
 
 
 class Assembly:
@@ -70,6 +71,7 @@ class Assembly:
         self._keep_names = keep_names
         self._enrichers = enrichers or {}
         self._drugs: dict[str, tuple[Code, ...]] = {}
+        self._scores: Scores = {}
         self._records: list[Record] = []
         self._consents: list[Consent] = []
 
@@ -77,6 +79,8 @@ class Assembly:
         self.register.adopt_system(item.subject for item in part.items if isinstance(item, Person))
         if connection is not None:
             self._load(connection, part, release_all)
+        said = (it for item in part.items if isinstance(item, Entry) and item.counts for it in item.statements)
+        self._scores = score_all((it for it in said if isinstance(it, Answers)), self._catalogue, part.report)
         first = (item for item in part.items if isinstance(item, Person | Drug))
         then = (item for item in part.items if not isinstance(item, Person | Drug))
         for item in (*first, *then):
@@ -124,7 +128,8 @@ class Assembly:
         elif isinstance(item, Deletion):
             self._deletion(item, part)
         elif isinstance(item, Drug):
-            self._drugs[self.register.reference(item.reference, part.source.scope)] = item.codes
+            key = part.receipts[item.position] = self.register.reference(item.reference, part.source.scope)
+            self._drugs[key] = item.codes
         elif isinstance(item, Reject):
             part.report.reject(item.position, item.reason)
 
@@ -132,7 +137,8 @@ class Assembly:
         scope, report = part.source.scope, part.report
         facts = []
         if entry.counts:
-            facts = facts_of([self._with_drug(said, scope) for said in entry.statements], self._catalogue, report)
+            statements = [self._with_drug(said, scope) for said in entry.statements]
+            facts = facts_of(statements, self._scores, self._catalogue, report)
         else:
             report.retracted += 1
         source = part.receipts[entry.position] = self._source(entry, scope)
@@ -153,10 +159,10 @@ class Assembly:
     def _person(self, person: Person, part: Part) -> None:
         register, report = self.register, part.report
         handles = self._handles(person.subject, part.source.scope)
-        told = {name: facts_of(said, self._catalogue, report) for name, said in _demographics(person)}
+        told = {name: facts_of(said, {}, self._catalogue, report) for name, said in _demographics(person)}
         told |= {name: found for name, enrich in self._enrichers.items() if (found := enrich(person)) is not None}
         merged_before = len(register.merges)
-        pseudonym = part.receipts[person.position] = register.enrol(handles)
+        pseudonym = part.receipts[person.position] = register.enrol(handles, person.born)
         self._retire(merged_before)
         if person.born:
             register.describe(pseudonym, born=person.born)
@@ -188,10 +194,11 @@ class Assembly:
     def _permission(self, permission: Permission, part: Part) -> None:
         handles = self._handles(permission.subject, part.source.scope)
         change = Held(handles.aliases, consent=Consent("", permission.training, permission.version))
+        key = part.receipts[permission.position] = self._keys.digest("consent", handles, change)
         if pseudonym := self.register.resolve(handles):
             self._release(change, pseudonym, part.report)
         else:
-            self.waiting.hold(self._keys.digest("consent", change), change)
+            self.waiting.hold(key, change)
             part.report.waiting += 1
 
     def _deletion(self, deletion: Deletion, part: Part) -> None:

@@ -60,7 +60,7 @@ class Answers(Struct, frozen=True, gc=False):
     """What the source calls the questionnaire: its address, its name or its code."""
     date: str | None
     answers: dict[str, float | str]
-    """A score or an answer code for each item's id."""
+    """A score or an answer code for each item's id; NaN where an item has answers that differ."""
 
 
 class Entry(Struct, gc=False):

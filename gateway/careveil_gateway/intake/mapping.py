@@ -9,18 +9,20 @@ from careveil.errors import InputError
 from careveil.facts import Comparator, Fact
 from careveil_gateway.intake.items import Answers, Statement
 from careveil_gateway.intake.report import Report, Unmapped
-from careveil_gateway.intake.scoring import score
+from careveil_gateway.intake.scoring import Scores
 from careveil_gateway.intake.units import convert
 
 _QUANTITY = re.compile(r"\s*([<>]=?)?\s*(-?\d{1,12}(?:\.\d+)?|\.\d+)\s*([^\d\s.,].{0,40})?", re.ASCII)
 
 
-def facts_of(statements: list[Statement | Answers], catalogue: Catalogue, report: Report) -> list[Fact]:
+def facts_of(statements: list[Statement | Answers], scores: Scores, catalogue: Catalogue, report: Report) -> list[Fact]:
     """Raises `InputError` for a value that cannot be right; what is merely unmapped is counted in `report`."""
     facts: list[Fact] = []
     for said in statements:
         if isinstance(said, Answers):
-            facts += score(said, catalogue, report)
+            if isinstance(scored := scores[id(said)], InputError):
+                raise scored
+            facts += scored
             continue
         concepts = _concepts(said.codes, catalogue)
         if not concepts:
@@ -66,7 +68,7 @@ def _number(said: Statement, concept: Concept, catalogue: Catalogue, report: Rep
         value, unit = float(written[2]), written[3] or unit
         comparator = cast(Comparator | None, written[1]) or comparator
     value = convert(value, unit, concept, catalogue)
-    low, high = concept.range or ()
+    low, high = cast(tuple[float, float], concept.range)
     if not low <= value <= high:
         raise InputError(f"{concept.name} is an outlier: outside {low:g} to {high:g} {concept.unit or ''}".strip())
     return Fact(concept.name, said.date or said.recorded, float(value), comparator, said.end, said.recorded)

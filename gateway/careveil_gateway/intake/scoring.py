@@ -2,7 +2,10 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+
+import numpy as np
 
 from careveil.concepts import Catalogue, Form
 from careveil.errors import InputError, NotFoundError
@@ -14,20 +17,50 @@ from careveil_gateway.intake.report import Report, Unmapped
 _ITEM_NUMBER = re.compile(r"(?:q|item)?[-_ ]?(\d{1,3})", re.ASCII | re.IGNORECASE)
 _SCORE = re.compile(r"\d{1,2}", re.ASCII)
 
+Scores = dict[int, list[Fact] | InputError]
+"""By the `id` of each `Answers`."""
 
-def score(given: Answers, catalogue: Catalogue, report: Report) -> list[Fact]:
+
+def score_all(filled: Iterable[Answers], catalogue: Catalogue, report: Report) -> Scores:
+    """Each instrument scores all its questionnaires at once, which is many times faster than one by one."""
+    scores: Scores = {}
+    groups: dict[str, list[tuple[Answers, list[float]]]] = {}
+    for given in filled:
+        scores[id(given)] = []
+        try:
+            if read := _read(given, catalogue, report):
+                groups.setdefault(read[0], []).append((given, read[1]))
+        except InputError as error:
+            scores[id(given)] = error
+    for name, group in groups.items():
+        instrument, rows = instruments()[name], np.array([row for _, row in group], dtype=np.float64)
+        wrong, scales = instrument.invalid(rows), instrument.score_rows(rows)
+        concepts, values = list(map(instrument.concept, scales)), np.column_stack(list(scales.values())).tolist()
+        for (given, _), row, faults in zip(group, values, wrong.tolist(), strict=True):
+            if any(faults):
+                item = list(instrument.items)[faults.index(True)]
+                scores[id(given)] = InputError(f"item {item} of {instrument.label} {instrument.allowed(item)}")
+            else:
+                scored = zip(concepts, row, strict=True)
+                scores[id(given)] = [Fact(concept, given.date, it) for concept, it in scored if not math.isnan(it)]
+    return scores
+
+
+def _read(given: Answers, catalogue: Catalogue, report: Report) -> tuple[str, list[float]] | None:
+    """The instrument's name, and the answers in the order of its items."""
     name = next(iter(given.names), "").partition("|")[0][:200]
     form = _form(given.names, catalogue)
     if form is None:
         report.drop(Unmapped("questionnaire", name))
         for item in given.answers:
             report.drop(Unmapped("item", item[:200], name))
-        return []
+        return None
     instrument = instruments()[form.instrument]
+    items = instrument.items
     answers: dict[int, float] = {}
     for item, answer in given.answers.items():
         number = form.items.get(item) or form.items.get(item.rpartition("/")[2]) or _numbered(item)
-        if number is None or number not in instrument.items:
+        if number is None or number not in items:
             report.drop(Unmapped("item", item[:200], name))
             continue
         if isinstance(answer, str):
@@ -37,11 +70,11 @@ def score(given: Answers, catalogue: Catalogue, report: Report) -> list[Fact]:
                     "give its code one under `answers` in the site's concepts.yaml"
                 )
             answer = form.answers[answer] if answer in form.answers else int(answer)
-        if math.isnan(answer) or answers.setdefault(number, answer) != answer:
+        if answers.setdefault(number, answer) != answer:
             raise InputError(f"item {number} of {instrument.label} has several answers")
     if given.date is None:
         raise InputError(f"the answers to {instrument.label} have no date")
-    return [Fact(instrument.concept(scale), given.date, value) for scale, value in instrument.score(answers).items()]
+    return instrument.name, [answers.get(number, math.nan) for number in instrument.items]
 
 
 @lru_cache(maxsize=1024)

@@ -2,12 +2,15 @@
 
 import io
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import polars as pl
 
 from careveil import tables
 from careveil.errors import InputError
 from careveil.features import PATIENT
+from careveil.study import Study, dump_study
 from careveil_gateway.identity.register import take_turn
 from careveil_gateway.intake.items import numbered
 from careveil_gateway.service import Gateway
@@ -17,24 +20,35 @@ def import_table(
     gateway: Gateway,
     user: str,
     path: Path,
-    study: str,
+    study: Study | str,
     *,
     id_column: str | None = None,
     id_system: str | None = None,
     distinct_patients: bool = False,
 ) -> dict[str, int]:
-    """Replace the study's table, wholly or not at all. Returns the numbers of rows, patients and dropped columns."""
-    declared = gateway.edge.call(user, "GET", f"tables/{study}")
+    """Replace the study's table, wholly or not at all. Returns the numbers of rows, patients and dropped columns.
+
+    `study` is a study, or the name of one that the site has been offered.
+    """
+    if isinstance(study, Study):
+        declared: dict[str, Any] = {"id": study.cohort.id, "columns": study.table_columns}
+        enclosed, study = {"careveil.study": dump_study(study)}, study.name
+    else:
+        declared, enclosed = gateway.edge.call(user, "GET", f"tables/{quote(study, safe='')}"), {}
     frame = tables.read_table(path)
     with tables.about(path), gateway.database.write() as connection:
         finder = tables.ColumnFinder(frame)
         id_name = next(iter(finder.require([it for it in [id_column or declared["id"]] if it])), None)
         found = {name: finder.find(name) for name in declared["columns"]}
-        kept = pl.DataFrame({name: frame[column] for name, column in found.items() if column and column != id_name})
+        kept = pl.DataFrame({name: frame[column] for name, column in found.items() if column})
+        if id_name in found.values():
+            raise InputError(
+                f'the study reads the id column "{id_name}" as a variable, and ids may not pass the gateway'
+            )
         if id_name:
             ids = tables.texts(frame[id_name])
             if ids.has_nulls():
-                raise InputError(f'column "{id_name}", data row {ids.is_null().arg_true()[0] + 1}: the row has no id')
+                raise InputError(tables.no_id(id_name, ids.is_null().to_numpy()))
             take_turn(connection)
             register = gateway.register(connection)
             named = {it: register.handles(numbered(it, id_system)) for it in ids.unique(maintain_order=True)}
@@ -46,7 +60,7 @@ def import_table(
             kept = kept.with_columns(ids.replace_strict(pseudonyms, return_dtype=pl.String).alias(PATIENT))
         gateway.audit.record(connection, user, "intake.table", study=study, rows=len(frame))
         parquet = io.BytesIO()
-        kept.write_parquet(parquet)
+        kept.write_parquet(parquet, metadata=enclosed)
         options = {"distinct_patients": distinct_patients}
         counts = gateway.edge.call(user, "PUT", f"tables/{study}", content=parquet.getvalue(), params=options)
     return {**counts, "dropped columns": frame.width - kept.width}

@@ -45,6 +45,9 @@ def command(
         return
     if len(files) > 1 or dry_run:
         raise click.UsageError("a table is imported by itself, and without --dry-run")
+    if study is None:
+        raise click.UsageError("a table needs --study: only the columns that its study declares are kept")
+    from careveil.study import read_study
     from careveil_gateway.intake.table_files import import_table
 
     with intake.open_gateway(directory) as gateway:
@@ -52,7 +55,7 @@ def command(
             gateway,
             operator(),
             files[0],
-            study,
+            read_study(study) if Path(study).is_file() else study,
             id_column=id_column,
             id_system=id_system,
             distinct_patients=distinct_patients,

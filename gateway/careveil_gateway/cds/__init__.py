@@ -1,0 +1,1 @@
+"""A CDS Hooks service: predictions as cards in the record system."""

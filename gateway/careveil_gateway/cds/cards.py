@@ -1,0 +1,70 @@
+"""A patient's forecasts as CDS Hooks cards."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel
+
+from careveil.clinical.issues import Rules
+from careveil.clinical.reports import Forecast, Forecasts, Prediction
+
+_LONGEST_SUMMARY = 139
+
+
+class CardSource(BaseModel):
+    label: str
+
+
+class CardLink(BaseModel):
+    label: str
+    url: str
+    type: Literal["absolute"] = "absolute"
+
+
+class Card(BaseModel):
+    summary: str
+    detail: str
+    indicator: Literal["info", "warning"]
+    source: CardSource
+    links: list[CardLink]
+
+
+def cards(found: Forecasts, rules: Rules, dashboard: str) -> list[Card]:
+    """One card for each model that has a prediction. It is a warning if a predicted score is a problem."""
+    link = CardLink(label="Open in Careveil", url=f"{dashboard}/patients/{found.patient}")
+    return [_card(forecast, rules, link) for forecast in found.forecasts if forecast.predictions]
+
+
+def _card(forecast: Forecast, rules: Rules, link: CardLink) -> Card:
+    problems = list(dict.fromkeys(it.label for it in forecast.predictions if _is_problem(it, rules)))
+    summary = f"Predicted problem: {', '.join(problems)}" if problems else forecast.title
+    lines = [f"- {_plain(it.label)} on {it.date}: {_plain(_said(it))}" for it in forecast.predictions]
+    if forecast.imputed:
+        lines.append(f"\nNot known, and filled in: {_plain(', '.join(forecast.imputed))}.")
+    return Card(
+        summary=summary if len(summary) <= _LONGEST_SUMMARY else f"{summary[: _LONGEST_SUMMARY - 1]}…",
+        detail="\n".join(lines),
+        indicator="warning" if problems else "info",
+        source=CardSource(label=f"Careveil, model {forecast.model}"),
+        links=[link],
+    )
+
+
+def _is_problem(prediction: Prediction, rules: Rules) -> bool:
+    if prediction.kind != "value" or prediction.value is None:
+        return False
+    return any(it.concept == prediction.concept and it.is_problem(prediction.value) for it in rules.issues.values())
+
+
+def _said(prediction: Prediction) -> str:
+    if prediction.value is None:
+        return prediction.category or ""
+    if prediction.kind != "value":
+        return f"{prediction.value:.0%} probability" + (f" of {prediction.category}" if prediction.category else "")
+    unit = f" {prediction.unit}" if prediction.unit else ""
+    return f"{prediction.value:.1f}{unit}" + ("" if prediction.baseline is None else f", now {prediction.baseline:.1f}")
+
+
+def _plain(text: str) -> str:
+    """A study's labels come from outside the hospital, and must not become links or images."""
+    return re.sub(r"([\\`*_\[\]()<>!#|&~:@])", r"\\\1", " ".join(text.split()))

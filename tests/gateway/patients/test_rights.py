@@ -1,0 +1,115 @@
+import json
+
+import pytest
+from sqlalchemy import func, select
+
+from careveil.roles import Role
+from careveil_gateway.identity.tables import aliases, people
+from careveil_gateway.intake.tables import waiting
+from tests.gateway.hospital import MRN, careveil, coded, observation, patient
+
+ANN = {"system": MRN, "value": "4711"}
+
+
+def ask(hospital, what, named=ANN, role=Role.PRIVACY_OFFICER):
+    return hospital.call(f"/api/v1/patients/{what}", named, role, "dpo")
+
+
+def trains(hospital):
+    return ask(hospital, "export").json["training"]
+
+
+def count(hospital, column):
+    with hospital.gateway.database.read() as connection:
+        return connection.scalar(select(func.count(column)))
+
+
+def consent(ruling, when="2020-01-01", scope="research", **others):
+    fields = {"status": "active", "scope": coded("", scope), "dateTime": when, "provision": {"type": ruling}}
+    return {"resourceType": "Consent", "patient": {"reference": "Patient/ann"}, **fields, **others}
+
+
+def test_a_patient_who_opts_out_still_gets_predictions(hospital):
+    hospital.send(patient())
+    assert ask(hospital, "opt-out").json["training"] is trains(hospital) is False
+    assert hospital.call("/api/v1/analytics", ANN).status_code == 200
+    hospital.send(consent("permit"))
+    assert not trains(hospital)
+    ask(hospital, "opt-in")
+    assert trains(hospital)
+
+
+@pytest.mark.parametrize(
+    ("consents", "expected"),
+    [
+        ([consent("deny")], False),
+        ([consent("deny"), consent("permit", "2021")], True),
+        ([consent("deny", "2021"), consent("permit")], False),
+        ([consent("deny"), consent("permit", "2020-01-01T10:00:00Z")], False),
+        ([consent("permit"), consent("permit", status="inactive")], False),
+        ([consent("permit", status="rejected")], False),
+        ([consent("deny", status="draft")], True),
+        ([consent("", policyRule=coded("", "OPTOUT"))], False),
+        ([consent("deny", scope="treatment")], True),
+        (
+            [
+                consent(
+                    "",
+                    scope="patient-privacy",
+                    provision={"type": "permit", "provision": [{"purpose": [{"code": "HRESCH"}]}]},
+                )
+            ],
+            False,
+        ),
+    ],
+)
+def test_consents_decide_on_training_even_before_the_patient_arrives(hospital, consents, expected):
+    for resource in (*consents, patient()):
+        hospital.send(resource)
+    assert trains(hospital) is expected
+
+
+def test_erasure_leaves_neither_facts_nor_link_under_any_merged_number(hospital):
+    merged = patient("bo", "4712", link=[{"type": "replaced-by", "other": {"reference": "Patient/ann"}}])
+    hospital.send(patient(), merged, observation(), observation(id="o2", of="Patient/bo"))
+    before = hospital.patients()
+    exported = ask(hospital, "export").json
+    assert [it["record_number"] for it in exported["identities"]] == ["4711", "4712"]
+    assert len(exported["facts"]) == 4
+    with hospital.gateway.database.read() as connection:
+        links = connection.scalars(select(people.c.link)).all()
+    ask(hospital, "opt-out")
+
+    for _ in range(2):
+        assert ask(hospital, "erase", {"value": "4712"}).status_code == 200
+    assert hospital.facts() == []
+    assert count(hospital, people.c.link) == count(hospital, aliases.c.alias) == 0
+    assert not any(link in hospital.stored_bytes("gateway") for link in links)
+    assert ("dpo", "patient.erase", list(before)) in [(it.user, it.action, it.patients) for it in hospital.audited()]
+
+    hospital.send(patient())
+    assert (hospital.patients(), trains(hospital)) == (before, False)
+
+
+def test_erasure_reaches_what_waits_for_a_patient_who_never_came(hospital):
+    named = {"system": "urn:ssn", "value": "9"}
+    hospital.send(observation(subject={"identifier": named}))
+    assert ask(hospital, "erase", named).json["records"] == 1
+    assert count(hospital, waiting.c.key) == 0
+
+
+@pytest.mark.parametrize("what", ["erase", "export", "opt-out"])
+def test_an_unknown_patient_and_a_wrong_role_are_refused(hospital, what):
+    answer = ask(hospital, what)
+    assert (answer.status_code, "4711" in answer.text) == (404, False)
+    assert ask(hospital, what, role=Role.RESEARCHER).status_code == 403
+
+
+def test_the_commands_do_the_same(hospital):
+    hospital.send(patient(), observation())
+    careveil("site", "opt-out", hospital.directory, "4711")
+    exported = json.loads(careveil("site", "export", hospital.directory, "4711", "--system", MRN).stdout)
+    assert (exported["training"], exported["identities"][0]["name"]) == (False, "Annika Müller-Lund")
+    assert "no patient has that" in careveil("site", "erase", hospital.directory, "4712", exit_code=1).stderr
+    careveil("site", "erase", hospital.directory, "4711")
+    assert hospital.facts() == []
