@@ -8,6 +8,8 @@ import click
 
 def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> None:
     """Print any curves and validation figures, and on request the cohort's statistics."""
+    if "caution" in results:
+        click.echo(results["caution"])
     if statistics and "statistics" in results:
         for name, column in results["statistics"]["columns"].items():
             click.echo(f"{name}: mean {column['mean']:.4g}, sd {column['sd']:.3g}, missing {column['missing']:.0%}")
@@ -16,8 +18,9 @@ def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> Non
             points = ", ".join(f"{days}: {share:.3f}" for days, share in zip(curve["days"], shares, strict=True))
             click.echo(f"{name}, {group}, share without the event by day: {points}")
     for name, found in results.get("validation", {}).items():
-        click.echo(f"{name}, on held-out patients:")
+        click.echo(f"{name}, on held-out patients" + (" (± is the privacy noise):" if "noise" in found else ":"))
         for figure, value in found["model"].items():
             if isinstance(value, float):
                 dummy = found["dummy"][figure]
-                click.echo(f"  {figure} {value:.3f}" + ("" if dummy is None else f" (dummy {dummy:.3f})"))
+                noise = f" ± {found['noise'][figure]:.3f}" if "noise" in found else ""
+                click.echo(f"  {figure} {value:.3f}{noise}" + ("" if dummy is None else f" (dummy {dummy:.3f})"))

@@ -89,9 +89,13 @@ class _Calibration:
         slope = 3 * float(state.get("gradient_size", 1.0)) / math.sqrt(columns)
         if not self.of_score[0].all():
             slope = max(slope, math.sqrt(targets))
+        # Clipping here would bring back the bias that the stage is for, so it is as loose as the cohort can afford.
+        slack = float(
+            np.clip(0.3 * math.sqrt(scaling.patients / (float(state["patients_noise"]) or 1) / width), 1.4, 12)
+        )
         return {
-            "gradient": Part((width, 2), slope * 1.4, 0.85),
-            "hessian": Part((width, 3), max(stiffest, 0.25) * 3 * math.sqrt(targets), 0.15),
+            "gradient": Part((width, 2), slope * slack, 0.85),
+            "hessian": Part((width, 3), max(stiffest, 0.25) * 2 * slack * math.sqrt(targets), 0.15),
         }
 
     def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:

@@ -22,9 +22,9 @@ def recipe(study: Study) -> Recipe:
     objective, table = Objective(study, study.learner.name), LifeTable(study)
     return Recipe(
         stages=(
-            describing(study, 0.12),
+            describing(study, 0.16),
             table.stage(0.1),
-            *fitting(study, study.learner.name, 0.81),
+            *fitting(study, study.learner.name, 0.77),
             calibrating(objective, 0.07),
         ),
         start=partial(_carried_over, study),

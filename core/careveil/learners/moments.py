@@ -105,10 +105,10 @@ class _Moments:
             ample = float(state["patients"] / max(state["patients_noise"], 1e-9)) / math.sqrt(columns)
             slack = 1.1 if first else 0.9 + 0.04 * ample
             square_share *= min(max(ample / 6, 0.15), 1)
-            missing_share *= 1 if first or state["missing"].any() else 0.3
+            missing_share *= 1.3 if first or state["may_be_missing"] else 0.3
             mean_clip = min(mean_clip, slack * math.sqrt(columns) * (1.5 if first else 1))
             square_clip = min(square_clip, slack * math.sqrt(2 * numbers) + 2)
-            missing_clip = min(missing_clip, slack * math.sqrt(1 + variables / 5))
+            missing_clip = min(missing_clip, slack * math.sqrt(1 + variables / 20))
         parts = {
             "patients": Part((1,), 1.0, 0.06),
             "mean": Part((columns,), mean_clip, 0.55),
@@ -199,6 +199,7 @@ def _counts(state: State, patients: Total, missing: Total) -> State:
         "patients": np.array(count),
         "patients_noise": np.array(noise),
         "missing": shares,
+        "may_be_missing": np.array((lacking > 1.5 / np.sqrt(precision)).any()),
         "_missing": lacking,
         "_missing_precision": precision,
     }

@@ -14,7 +14,11 @@ from careveil.learners.moments import describing
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.model import Model
+from careveil.privacy.accounting import gaussian_noise
 from careveil.study import Study
+
+_ENOUGH = 35
+"""Patients for each unit of noise. Below about this, private models were often no better than a dummy."""
 
 
 def recipe(study: Study) -> Recipe:
@@ -63,4 +67,13 @@ def cohort_statistics(study: Study, state: State) -> dict[str, Any]:
         for name, values in zip(names, figures, strict=True)
     }
     counted = "rows" if study.privacy.epsilon is None else "patients"
-    return {"statistics": {counted: round(float(state["patients"])), "columns": columns}}
+    found: dict[str, Any] = {"statistics": {counted: round(float(state["patients"])), "columns": columns}}
+    privacy = study.privacy
+    if privacy.epsilon and state["patients"] - state["patients_noise"] < _ENOUGH * gaussian_noise(
+        privacy.epsilon, privacy.delta
+    ):
+        found["caution"] = (
+            f"There are too few patients for epsilon {privacy.epsilon:g}: the result is largely noise. "
+            "Add sites or patients, or raise epsilon."
+        )
+    return found

@@ -20,6 +20,7 @@ from careveil.privacy.clipping import Binned, Dense, Ints, Terms
 from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
 
+_REDRAWS = 30
 _REACH = 6.0
 """Risks are counted in equal steps of log-odds, out to this."""
 
@@ -99,30 +100,52 @@ def validating(study: Study, model: Callable[[State], Model]) -> SumStage:
 
 
 def validation_figures(study: Study, state: State) -> dict[str, Any]:
-    """What the coordinator can tell from the totals, if any validation round was completed."""
+    """What the coordinator can tell from the totals, if any validation round was completed.
+
+    Under differential privacy, `noise` has each of the model's figures' standard deviation from the noise alone. It is
+    found by adding as much noise again, which reads no data and so costs nothing.
+    """
     if "_validation_rounds" not in state:
         return {}
-    found, features = {}, len(layout_of(study).low)
-    for number, (name, target) in enumerate(study.targets.items()):
-        sums, means = state[f"_validation{number}"], state["mean"][features:][layout_of(study).spans[number]]
-        if target.range:
-            unit = _unit(study, state, number)[1]
-            count, figures = sums[0], number_figures(sums[:7], unit)
-            dummy = number_figures(np.array([sums[0], sums[7], sums[4], sums[3], sums[4], 0, 0]), unit)
-        elif len(means) == 1:
-            negatives, positives = sums[0]
-            count, figures = sums.sum(), binary_figures(_risks(sums.shape[2]), positives, negatives)
-            risk = positives.sum(keepdims=True) / max(count, 1) if target.times else means
-            dummy = binary_figures(np.clip(risk, 0, 1), positives.sum(keepdims=True), negatives.sum(keepdims=True))
-        else:
-            confusion = state[f"_validation{number}confusion"]
-            count, true = confusion.sum(), confusion.sum(axis=1)
-            figures = class_figures(confusion, [binary_figures(_risks(len(hits)), hits, rest) for rest, hits in sums])
-            each = [binary_figures(means[[k]], true[[k]], count - true[[k]]) for k in range(len(means))]
-            dummy = class_figures(np.outer(true, np.arange(len(means)) == means.argmax()), each)
-        counted = "rows" if study.privacy.epsilon is None else "patients"
-        found[name] = {counted: max(round(float(count)), 0), "model": figures, "dummy": dummy}
+    found, random = {}, np.random.default_rng(0)
+    for number, name in enumerate(study.targets):
+        parts = [part for part in (f"_validation{number}", f"_validation{number}confusion") if part in state]
+        found[name] = _figures(study, state, number)
+        if study.privacy.epsilon is not None:
+            again = [
+                _figures(study, state | {p: random.normal(state[p], state[f"{p}noise"]) for p in parts}, number)[
+                    "model"
+                ]
+                for _ in range(_REDRAWS)
+            ]
+            found[name]["noise"] = {
+                figure: float(np.std([value, *(each[figure] for each in again if each[figure] is not None)]))
+                for figure, value in found[name]["model"].items()
+                if isinstance(value, float)
+            }
     return {"validation": found}
+
+
+def _figures(study: Study, state: State, number: int) -> dict[str, Any]:
+    layout, target = layout_of(study), list(study.targets.values())[number]
+    sums, means = state[f"_validation{number}"], state["mean"][len(layout.low) :][layout.spans[number]]
+    if target.range:
+        unit = _unit(study, state, number)[1]
+        count, figures = sums[0], number_figures(sums[:7], unit)
+        dummy = number_figures(np.array([sums[0], sums[7], sums[4], sums[3], sums[4], 0, 0]), unit)
+    elif len(means) == 1:
+        negatives, positives = sums[0]
+        count, figures = sums.sum(), binary_figures(_risks(sums.shape[2]), positives, negatives)
+        risk = positives.sum(keepdims=True) / max(count, 1) if target.times else means
+        dummy = binary_figures(np.clip(risk, 0, 1), positives.sum(keepdims=True), negatives.sum(keepdims=True))
+    else:
+        confusion = state[f"_validation{number}confusion"]
+        count, true = confusion.sum(), confusion.sum(axis=1)
+        figures = class_figures(confusion, [binary_figures(_risks(len(hits)), hits, rest) for rest, hits in sums])
+        each = [binary_figures(means[[k]], true[[k]], count - true[[k]]) for k in range(len(means))]
+        dummy = class_figures(np.outer(true, np.arange(len(means)) == means.argmax()), each)
+    counted = "rows" if study.privacy.epsilon is None else "patients"
+    return {counted: max(round(float(count)), 0), "model": figures, "dummy": dummy}
 
 
 def _bins(study: Study, state: State) -> int:
@@ -192,4 +215,5 @@ def _update(state: State, totals: Mapping[str, Total]) -> State:
         f"_validation{name}": (state.get(f"_validation{name}", 0) * (rounds - 1) + total.value) / rounds
         for name, total in totals.items()
     }
-    return state | means | {"_validation_rounds": np.array(rounds)}
+    noises = {f"_validation{name}noise": np.array(total.noise / math.sqrt(rounds)) for name, total in totals.items()}
+    return state | means | noises | {"_validation_rounds": np.array(rounds)}

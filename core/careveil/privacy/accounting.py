@@ -12,19 +12,7 @@ import numpy as np
 
 from careveil.privacy.randomness import Floats
 
-ORDERS: tuple[float, ...] = (
-    1.25,
-    1.5,
-    1.75,
-    *(n / 2 for n in range(4, 20)),
-    *range(10, 33),
-    40,
-    48,
-    64,
-    128,
-    256,
-    1024,
-)
+ORDERS: tuple[float, ...] = (*(n / 2 for n in range(4, 20)), *range(10, 33), 40, 48, 64, 128, 256, 1024)
 """The Renyi orders of every cost. Ledgers store costs at these orders, so they never change."""
 
 
@@ -47,7 +35,8 @@ def renyi_cost(releases: Sequence[Release]) -> Floats:
         if release.sampling_rate < 1:
             event = dp_accounting.PoissonSampledDpEvent(release.sampling_rate, event)
         accountant.compose(event, release.count)
-    return np.asarray(accountant.rdp, dtype=np.float64)
+    # Rounding can leave a tiny cost below zero.
+    return np.maximum(np.asarray(accountant.rdp, dtype=np.float64), 0)
 
 
 def epsilon_of(cost: Floats, delta: float) -> float:

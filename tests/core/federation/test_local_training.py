@@ -13,8 +13,8 @@ from careveil.federation.stages import LocalStage, Recipe
 from tests.core.federation.runs import cohort, finished, study_of
 
 
-def sites_of(epsilon, in_turn=False, sizes=(10, 20, 70)):
-    study, calls = study_of("ill", epsilon=epsilon), []
+def sites_of(epsilon, in_turn=False, sizes=(10, 20, 70), privacy=None):
+    study, calls = study_of("ill", epsilon=epsilon, privacy=privacy), []
 
     def train(state, rows, steps):
         calls.append((len(rows.x), int(state["round"]), steps))
@@ -49,6 +49,11 @@ def test_without_privacy_sites_are_weighted_by_rows_and_a_broken_one_is_left_out
     sites, _ = sites_of(None, sizes=(10, 20, 70, 13))
     assert changes(sites) == pytest.approx([54, 54])
     assert "not finite" in sites[-1].warnings[-1]
+
+
+def test_the_sparse_vector_filter_bounds_each_sites_change():
+    sites, _ = sites_of(None, privacy={"svt": {"gamma": 0.01, "noise_var": 1e9}})
+    assert changes(sites) == pytest.approx([50 * 0.01] * 2)
 
 
 def test_sites_take_turns_once_in_each_planned_round():

@@ -51,6 +51,11 @@ def test_the_model_imputes_the_mean_of_all_sites_and_marks_what_is_often_missing
     assert preprocessing.fill[2] == pytest.approx(FRAME["marker"].mean(), abs=1.0 if epsilon else 1e-6)
 
 
+def test_a_cohort_too_small_for_its_budget_is_called_out():
+    assert "largely noise" in finished(dealt(study_of("ill", epsilon=0.3), cohort(30))).results()["caution"]
+    assert "caution" not in finished(dealt(study_of("ill"), FRAME)).results()
+
+
 def test_the_model_of_a_description_is_the_dummy():
     study = study_of("ill", "later", learner="statistics", epsilon=None)
     matrix = encode(study, FRAME)

@@ -9,7 +9,7 @@ from sklearn import metrics
 from careveil.features import encode
 from careveil.federation import Participant
 from careveil.learners.validation import exact_figures, row_figures
-from tests.core.federation.runs import TARGETS, cohort, dealt, finished, seeded_noise, study_of  # noqa: F401
+from tests.core.federation.runs import TARGETS, answers, cohort, dealt, finished, seeded_noise, steps, study_of  # noqa: F401
 
 KINDS = study_of(*TARGETS).targets
 
@@ -86,3 +86,15 @@ def test_the_coordinators_figures_follow_the_exact_ones(epsilon, within):
                     )
     assert exact["ill"]["dummy"]["auc"] == 0.5 < exact["ill"]["model"]["auc"]
     assert exact["later"]["dummy"]["mae"] > 3 * exact["later"]["model"]["mae"]
+
+
+def test_the_stated_noise_is_how_much_private_figures_vary():
+    sites = dealt(study_of("ill", "later", holdout=0.4), cohort(2000))
+    asked = next(each for each in steps(sites) if each.stage == "validation")
+    runs = []
+    for _ in range(40):
+        once = asked.advance(sum(answers(sites, asked)), 3)
+        runs.append(once.advance(sum(answers(sites, once)), 3).results()["validation"])
+    for target, figure in [("ill", "auc"), ("ill", "sensitivity"), ("later", "mae")]:
+        stated = np.mean([run[target]["noise"][figure] for run in runs])
+        assert np.std([run[target]["model"][figure] for run in runs]) == pytest.approx(stated, rel=0.35)
