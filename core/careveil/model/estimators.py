@@ -102,14 +102,15 @@ def _network(fitted: Any) -> Converted:
     between = [] if fitted.activation == "identity" else [Activation(fitted.activation)]
     affines = [Affine(weights.T, bias) for weights, bias in zip(fitted.coefs_, fitted.intercepts_, strict=True)]
     layers: list[Layer] = [layer for affine in affines for layer in (*between, affine)][len(between) :]
-    if fitted.out_activation_ == "logistic" and fitted.n_outputs_ > 1:
-        return layers, [Output("prediction", "logistic")] * fitted.n_outputs_
     return layers, _outputs(fitted, "logistic", fitted.n_outputs_)
 
 
 def _outputs(fitted: Any, link: Link, scores: int) -> list[Output]:
     if not is_classifier(fitted):
         return [Output("prediction")] * scores
+    # Several yes-or-no labels list their own numbers as the classes.
+    if scores > 1 and getattr(getattr(fitted, "_label_binarizer", None), "y_type_", "") == "multilabel-indicator":
+        return [Output("prediction", link)] * scores
     targets = fitted.classes_ if isinstance(fitted.classes_, list) else [fitted.classes_]
     return [Output("prediction", link, tuple(classes.tolist())) for classes in targets]
 

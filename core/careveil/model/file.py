@@ -146,10 +146,11 @@ def read_affine(message: wire.Affine) -> Affine:
     shape = (len(bias), message.inputs)
     if not message.row_starts:
         return Affine(weights.reshape(shape), bias)
-    matrix = sparse.csr_array((weights, unpack(message.columns, INDEX), unpack(message.row_starts, INDEX)), shape)
-    # SciPy's compiled loops trust the indices.
-    matrix.check_format(full_check=True)
-    return Affine(matrix, bias)
+    columns, starts = unpack(message.columns, INDEX), unpack(message.row_starts, INDEX)
+    # SciPy's compiled loops trust the indices, and its own check lets a negative count through.
+    if (starts[1:] < starts[:-1]).any() or starts[-1] != len(weights) or ((columns < 0) | (columns >= shape[1])).any():
+        raise ValueError("indices outside the matrix")
+    return Affine(sparse.csr_array((weights, columns, starts), shape), bias)
 
 
 def _write_tree(tree: Tree) -> wire.Tree:

@@ -101,6 +101,12 @@ class Forest:
     def depth(self) -> int:
         return max(tree.depth for tree in self.trees)
 
+    @property
+    def parameters(self) -> int:
+        """Thresholds, leaves' values and the bias."""
+        splits = sum(len(tree.splits) for tree in self.trees)
+        return splits + (splits + len(self.trees) + 1) * len(self.bias)
+
     def __call__(self, x: Floats) -> Floats:
         total = np.tile(self.bias, (len(x), 1))
         for tree in self.trees:

@@ -41,6 +41,11 @@ class Affine:
     def __str__(self) -> str:
         return f"Affine {self.weights.shape[1]} -> {self.weights.shape[0]}"
 
+    @property
+    def parameters(self) -> int:
+        """The numbers that it stores."""
+        return int(self.weights.size + self.bias.size)
+
     def width(self, inputs: int) -> int:
         """How many values come out when `inputs` go in."""
         if inputs != self.weights.shape[1]:
@@ -55,6 +60,8 @@ class Affine:
 @dataclass(frozen=True)
 class Square:
     """Each value times itself."""
+
+    parameters = 0
 
     def __call__(self, x: Floats) -> Floats:
         return x * x
@@ -71,6 +78,7 @@ class Activation:
     """`relu`, `tanh` or `logistic`, on each value."""
 
     name: str
+    parameters = 0
 
     def __post_init__(self) -> None:
         if self.name not in _ACTIVATIONS:
@@ -106,6 +114,10 @@ class LayerNorm:
 
     def __str__(self) -> str:
         return f"LayerNorm {len(self.gain)}"
+
+    @property
+    def parameters(self) -> int:
+        return 2 * len(self.gain)
 
     def width(self, inputs: int) -> int:
         if not inputs == len(self.gain) == len(self.shift):

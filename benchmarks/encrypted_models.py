@@ -1,0 +1,76 @@
+"""Trained models for the benchmarks and tests of encrypted inference."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import optimize, special
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from careveil.model import Affine, Model, Output, Square, convolution, side_by_side
+from careveil.model.arrays import Floats
+
+CLASS = [Output("prediction", "logistic")]
+
+
+def wdbc() -> tuple[Floats, Floats]:
+    """The Wisconsin Diagnostic Breast Cancer data of Wolberg, Street and Mangasarian: 569 x 30."""
+    x, y = load_breast_cancer(return_X_y=True)
+    return x, y
+
+
+def bounds(x: Floats) -> tuple[Floats, Floats]:
+    return np.nanmin(x, axis=0), np.nanmax(x, axis=0)
+
+
+def logistic(x: Floats, y: Floats) -> Model:
+    return Model.from_estimator(make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(x, y), bounds(x))
+
+
+def square_network(x: Floats, y: Floats, hidden: Sequence[int] = (16,)) -> Model:
+    """An MLP with square activations on standardised features, by L-BFGS on the log loss with weight decay."""
+    scaling = Affine(np.diag(1 / x.std(axis=0)), -x.mean(axis=0) / x.std(axis=0))
+    shapes = list(zip([*hidden, 1], [x.shape[1], *hidden], strict=True))
+    ends = np.cumsum([rows * (columns + 1) for rows, columns in shapes])
+    standard, decay = scaling(x), 1e-2
+
+    def layers(flat: Floats) -> list[Affine]:
+        parts = (part.reshape(rows, -1) for part, (rows, _) in zip(np.split(flat, ends[:-1]), shapes, strict=True))
+        return [Affine(part[:, :-1], part[:, -1]) for part in parts]
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        chain, inputs, sums = layers(flat), [], []
+        for layer in chain:
+            inputs.append(sums[-1] ** 2 if sums else standard)
+            sums.append(layer(inputs[-1]))
+        score, gradients = sums.pop(), []
+        error = (special.expit(score) - y[:, None]) / len(y)
+        for layer, given in zip(reversed(chain), reversed(inputs), strict=True):
+            gradients.append(np.column_stack([error.T @ given, error.sum(axis=0)]).ravel())
+            error = error @ layer.weights * 2 * sums.pop() if sums else error
+        value = np.mean(np.logaddexp(0, score[:, 0]) - y * score[:, 0]) + decay / 2 * flat @ flat
+        return value, np.concatenate(gradients[::-1]) + decay * flat
+
+    start = np.random.default_rng(0).normal(0, 0.1, ends[-1])
+    first, *rest = layers(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x)
+    chain = [scaling.then(first), *(layer for affine in rest for layer in (Square(), affine))]
+    return Model.from_layers(chain, bounds(x), outputs=CLASS)
+
+
+def tumour_network(channels: int = 16, lengths: tuple[int, int] = (1024, 2286)) -> tuple[Model, Floats]:
+    """The shape of OGHE (Colombo et al.), with synthetic genomes. Its last layer is fitted to them; its kernels are random."""
+    generator = np.random.default_rng(0)
+    kind = generator.integers(11, size=330)
+    copies = np.clip(np.rint(generator.normal(generator.normal(0, 0.5, (11, lengths[0]))[kind])), -2, 2)
+    mutated = generator.random((len(kind), lengths[1])) < generator.beta(0.3, 6, (11, lengths[1]))[kind]
+    x = np.hstack([copies, mutated * generator.choice([0.2, 0.5, 0.9, 1.0], mutated.shape)])
+    kernels = generator.uniform(-0.25, 0.25, (2, channels, 17))
+    first = side_by_side(
+        *(convolution(k[:, 1:], k[:, 0], length=n, stride=8) for k, n in zip(kernels, lengths, strict=True))
+    )
+    fitted = LogisticRegression(max_iter=200).fit(first(x) ** 2, kind)
+    ends = (np.repeat([-2, 0], lengths), np.repeat([2, 1], lengths))
+    layers = [first, Square(), Affine(fitted.coef_, fitted.intercept_)]
+    return Model.from_layers(layers, ends, outputs=[Output("site", "logistic", tuple(range(11)))]), x

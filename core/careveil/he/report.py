@@ -1,0 +1,62 @@
+"""What a model is, and what it takes to run it encrypted."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from careveil.errors import RefusedError
+from careveil.he.client import Client
+from careveil.he.compiler import compile
+from careveil.he.lowering import lower
+from careveil.he.server import Server
+from careveil.model import Model
+
+
+def describe(model: Model, batch: int) -> dict[str, Any]:
+    """Plain values that JSON can hold. Sizes, time and the observed error come from running one request here."""
+    steps = model.preprocessing
+    columns = zip(steps.names or range(steps.columns), steps.low, steps.high, steps.fill, strict=True)
+    return {
+        "study": model.study.name if model.study else None,
+        "columns": [
+            {"name": name, "low": low, "high": high, "fill": None if np.isnan(fill) else fill}
+            for name, low, high, fill in columns
+        ],
+        "layers": [str(layer) for layer in model.layers],
+        "parameters": sum(layer.parameters for layer in model.layers),
+        "outputs": [{"name": each.name, "link": each.link, "classes": each.classes} for each in model.outputs],
+        "provenance": dict(model.provenance),
+        "encrypted": _trial(model, batch),
+    }
+
+
+def _trial(model: Model, batch: int) -> dict[str, Any]:
+    try:
+        circuit = compile(model, batch)
+    except RefusedError as error:
+        return {"refused": str(error)}
+    spec, client = circuit.spec, Client(circuit.spec)
+    keys = client.evaluation_keys()
+    server, (low, high) = Server(circuit, keys), model.bounds
+    generator, shape = np.random.default_rng(0), (min(batch, spec.batch), len(low))
+    # Many values sit on a bound, where errors are largest.
+    rows = low + (high - low) * generator.uniform(-0.5, 1.5, shape)
+    server.evaluate(client.encrypt(rows))
+    start = time.process_time()
+    request = client.encrypt(rows)
+    reply = server.evaluate(request)
+    scores = client.decrypt(reply)
+    return {
+        "seconds": time.process_time() - start,
+        "security_bits": 128,
+        "degree": spec.degree,
+        "prime_bits": spec.prime_bits,
+        "patients_per_block": spec.batch,
+        "score_bound": lower(model, None).bound,
+        "error_bound": spec.error,
+        "observed_error": float(np.abs(scores - model.scores(rows)).max()),
+        "key_bytes": len(keys),
+        "request_bytes": len(request),
+        "reply_bytes": len(reply),
+    }

@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from careveil import Affine, Model, Square, he
+from careveil.errors import InputError, RefusedError
+from careveil.he.lowering import lower
+from careveil.model import Activation, LayerNorm, convolution, side_by_side
+from tests.core.he.running import assert_agrees, connect, forest, hard_rows, network, tied_rows
+
+SEEDS = st.integers(0, 2**16)
+BATCHES = st.sampled_from([1, 2, 3, 7, 64, 100, 1000, 5000])
+OPTIONS = st.sampled_from([{}, {}, {"protection": he.Protection()}, {"encrypted_weights": True}])
+
+
+def fewer(share):
+    """Each example makes keys, so these take a share of the profile's examples."""
+    return settings(max_examples=int(settings().max_examples * share))
+
+
+def some_rows(batch):
+    return min(batch, 200) + 2
+
+
+@given(st.integers(1, 70), st.integers(1, 5), st.sampled_from([0, 1e-12, 1e-4, 1, 1e3, 1e7]), BATCHES, OPTIONS, SEEDS)
+@fewer(0.8)
+def test_linear_models_agree(inputs, outputs, size, batch, options, seed):
+    model = network([inputs, outputs], size, seed)
+    assert_agrees(model, hard_rows(model, some_rows(batch), seed), batch, **options)
+
+
+@given(
+    st.lists(st.integers(1, 12), min_size=3, max_size=4), st.sampled_from([0, 1e-9, 0.1, 1, 3]), BATCHES, OPTIONS, SEEDS
+)
+@fewer(0.3)
+def test_networks_agree(widths, size, batch, options, seed):
+    model = network(widths, size, seed)
+    assert_agrees(model, hard_rows(model, some_rows(batch), seed), batch, **options)
+
+
+@given(st.integers(1, 30), st.sampled_from([1e-3, 1, 100]), BATCHES, st.booleans(), SEEDS)
+@fewer(0.2)
+def test_networks_of_one_score_agree(hidden, size, batch, protected, seed):
+    model = network([5, hidden, 1], size, seed)
+    assert_agrees(
+        model, hard_rows(model, some_rows(batch), seed), batch, protection=he.Protection() if protected else None
+    )
+
+
+@given(
+    st.integers(1, 3),
+    st.integers(0, 6),
+    st.sampled_from([1, 1, 3]),
+    st.sampled_from([0, 1e-9, 1, 1e4]),
+    st.sampled_from([1, 5, 100]),
+    OPTIONS,
+    SEEDS,
+)
+@fewer(0.25)
+def test_forests_agree_on_ties_and_missing_values(trees, depth, outputs, size, batch, options, seed):
+    model = forest(trees, depth, outputs=outputs, size=size, seed=seed)
+    assert_agrees(model, tied_rows(model, batch + 1, seed), batch, **options)
+
+
+@pytest.mark.parametrize(("batch", "options"), [(1, {}), (100, {}), (1, {"encrypted_weights": True})])
+def test_a_two_branch_convolution_agrees(batch, options):
+    generator = np.random.default_rng(0)
+    branches = [
+        convolution(generator.normal(size=(3, 6)), generator.normal(size=3), length=n, stride=4) for n in (70, 131)
+    ]
+    first = side_by_side(*branches)
+    model = Model.from_layers([first, Square(), Affine(generator.normal(size=(5, len(first.bias))))], (-1, 1))
+    assert_agrees(model, hard_rows(model, batch + 1), batch, **options)
+
+
+def test_a_convolution_given_as_a_dense_matrix_is_laid_out_by_windows():
+    banded = convolution(np.random.default_rng(0).normal(size=(8, 16)), length=2000, stride=8).weights.toarray()
+    model = Model.from_layers([Affine(banded), Square(), Affine(np.ones((2, len(banded))))], (0, 1))
+    assert he.compile(model).spec.stages[0].tiling.groups == 249
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [Square()],
+        [Square(), Square(), Affine([[1, -1, 2]])],
+        [Affine(np.eye(3) * 2, 1), Affine([[1, 2, 3], [0, 0, 0]]), Square()],
+        [Affine([[1e6, 1e-9, 0], [0, 0, 0]], [0, 1e9])],
+    ],
+    ids=["square", "squares", "affines", "uneven"],
+)
+def test_any_order_of_layers_agrees(layers):
+    model = Model.from_layers(layers, ([-2, 5, 0], [1, 5, 3]))
+    assert_agrees(model, hard_rows(model, 3))
+
+
+def test_equal_weights_whose_rounding_errors_add_up_agree():
+    model = Model.from_layers([Affine(np.full((1, 300), 3e-5))], (-1, 1))
+    assert_agrees(model, np.ones((2, 300)), 4096)
+
+
+def test_more_inputs_than_slots():
+    model = network([9000, 2])
+    assert_agrees(model, hard_rows(model, 2))
+
+
+def test_missing_values_are_filled_and_marked_as_in_the_clear():
+    model = Model.from_layers([Affine([[1, 2, 30]], 4)], (0, 1), fill=[0.5, -7], marks=[1])
+    rows = [[np.nan, np.nan], [np.inf, -np.inf]]
+    assert model.scores(rows).tolist() == [[20.5], [5]]
+    assert_agrees(model, rows)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 9])
+def test_any_number_of_rows(rows):
+    model = network([3, 2])
+    assert_agrees(model, hard_rows(model, rows), 4)
+
+
+@pytest.mark.parametrize("error", [1e-7, 0.5])
+def test_another_error_is_met(error):
+    model = network([6, 4, 1])
+    assert_agrees(model, hard_rows(model, 16), 16, error=error)
+
+
+@given(st.lists(st.integers(1, 8), min_size=2, max_size=5), st.sampled_from([1e-3, 1, 10]), SEEDS)
+def test_lowering_keeps_the_scores_and_its_bounds_hold(widths, size, seed):
+    model = network(widths, size, seed)
+    rows, lowered = hard_rows(model, 200, seed), lower(model, None)
+    values = (model.preprocessing(rows) - 0.5) / 1.5
+    for step in lowered.steps[:-1]:
+        values = (values @ step.weights.T + step.bias) ** 2
+        assert values.max() <= 1 + 1e-12
+    scores = values @ lowered.steps[-1].weights.T + lowered.steps[-1].bias
+    assert np.abs(scores).max() <= lowered.bound * (1 + 1e-12)
+    np.testing.assert_allclose(scores, model.scores(rows), atol=lowered.bound * 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (
+            Model.from_layers([Affine([[1.0]]), Activation("relu")], (0, 1)),
+            r"layer 2 \(Activation relu\) is not a poly",
+        ),
+        (Model.from_layers([LayerNorm([1, 1], [0, 0])], ([0, 0], [1, 1])), "LayerNorm 2. is not a polynomial"),
+        (network([4, 4, 4, 1], 1e4), "more digits than float64"),
+        (network([2] * 9, 1e3), "can pass 1e60"),
+        (Model.from_layers([Square()] * 22, ([0], [1])), "larger modulus"),
+        (forest(1, 13), "depth 13"),
+    ],
+)
+def test_a_refusal_says_why(model, reason):
+    with pytest.raises(RefusedError, match=reason):
+        he.compile(model)
+
+
+@pytest.mark.parametrize("options", [{"batch": 0}, {"batch": 1.5}, {"error": 0}, {"error": float("nan")}])
+def test_bad_options(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        he.compile(network([2, 1]), **options)
+
+
+def test_compiling_is_deterministic():
+    model = forest(3, 2)
+    first, second = (he.compile(model, 5, protection=he.Protection()).to_bytes() for _ in range(2))
+    assert first == second
+
+
+def test_full_lanes_need_no_keys():
+    client, _ = connect(network([30, 1]), 4096)
+    assert len(client.evaluation_keys()) < 200
+
+
+def test_weights_beyond_the_cache_are_encoded_again(monkeypatch):
+    monkeypatch.setattr("careveil.he.weights.MOST_ENCODED_BYTES", 1 << 20)
+    model = network([20, 20, 3])
+    assert he.compile(model, 64).memory <= 1 << 20
+    assert_agrees(model, hard_rows(model, 130), 64)
