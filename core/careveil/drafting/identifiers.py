@@ -29,11 +29,13 @@ def patient_id(frame: pl.DataFrame) -> str | None:
 
 
 def looks_identifying(column: pl.Series, patients: int) -> bool:
-    """By its name, or as whole numbers that are nearly all different and either serial or long."""
+    """By its name, or as whole numbers, one to a row or a patient, that are serial or long, and not round."""
     if _IDENTIFYING.search(words(column.name)) or _PATIENT_ID.fullmatch(words(column.name)):
         return True
-    known = column.drop_nulls()
-    if not column.dtype.is_integer() or known.n_unique() < max(10, 0.95 * min(len(known), patients)):
+    if not column.dtype.is_integer():
         return False
-    values = known.unique().sort()
+    values = column.drop_nulls().unique().sort()
+    one_each = any(0.95 * count <= len(values) <= count for count in (column.count(), patients))
+    if len(values) < 10 or not one_each or (values % 100 == 0).all():
+        return False
     return bool(values[-1] - values[0] < 1.2 * len(values) or values[len(values) // 2] >= 100_000)

@@ -32,6 +32,9 @@ def values_of(
     unreadable = np.isnan(values)
     if unreadable.any():
         unreadable &= ~tables.unknown(column).to_numpy()
+    if unreadable.any() and (variable.range in (None, (0, 1)) or getattr(variable, "summary", None) == "count"):
+        flags = _lookup(column, _spellings((0, 1)))
+        values, unreadable = np.where(flags < 0, values, flags), unreadable & (flags < 0)
     low, high = variable.plausible or (-np.inf, np.inf)
     outliers = (values < low) | (values > high)
     return np.where(outliers, np.nan, values), unreadable, outliers

@@ -103,7 +103,7 @@ def _mapping(node: yaml.MappingNode, keys: Keys, document: Document) -> dict[str
             document.problems.append((line, keys, "has a key that is not a name; look for doubled brackets"))
             continue
         inner = (*keys, key.value)
-        if key.value == "<<" and isinstance(value, yaml.MappingNode):
+        if key.value == "<<" and not key.style and isinstance(value, yaml.MappingNode):
             merged |= _mapping(value, keys, document)
         elif key.value in own:
             document.problems.append((line, inner, f"is already on line {document.lines[inner]}; keep one"))

@@ -8,31 +8,35 @@ from contextlib import suppress
 from itertools import islice
 
 from careveil.errors import InputError
-from careveil.tables.layout import HEAD_ROWS, usual_width
+from careveil.tables.layout import HEAD_ROWS, is_figure, usual_width
 
 Row = tuple[int, list[str]]
 """The line on which a row begins, and its cells."""
 
 # The comma comes last: where another separator fits as well, commas are decimal marks.
 _SEPARATORS = "\t;|,"
+_ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _DECLARED = re.compile(rb'(?:\xef\xbb\xbf)?"?sep=([\t;|,])"?[\r\n]')
 
 
 def delimited_rows(content: bytes) -> Iterator[Row]:
-    """The rows that are not empty, split at the separator that gives the most rows one width."""
+    """The rows that are not empty, split at the separator that fits best."""
     if declared := _DECLARED.match(content):
         return islice(_split(content, declared[1].decode()), 1, None)
     return _split(content, max(_SEPARATORS, key=lambda separator: _fit(content, separator)))
 
 
-def _fit(content: bytes, separator: str) -> tuple[int, bool]:
+def _fit(content: bytes, separator: str) -> float:
+    """How many of the first rows split into the usual number of cells, with no other separator left inside them."""
     head: list[list[str]] = []
     with suppress(InputError):
         for _, row in islice(_split(content, separator, strict=False), HEAD_ROWS):
             head.append(row)
-    agreeing = usual_width(head)[1]
-    # In a table of one column, a separator in a few cells is part of their text.
-    return (agreeing, False) if 2 * agreeing >= len(head) else (0, not agreeing)
+    width = usual_width(head)
+    rows = [row[:100] for row in head if len(row) == width > 1]
+    if len(rows) == 1 and len(head) > 2:
+        return -1  # A table of one column, with that character in one cell.
+    return sum(is_figure(cell) or not _ANY_SEPARATOR.search(cell) for row in rows for cell in row) / min(width, 100)
 
 
 def _split(content: bytes, separator: str, *, strict: bool = True) -> Iterator[Row]:

@@ -22,27 +22,33 @@ class Layout:
     """The first row of data."""
 
 
-def usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
-    """The most common number of fields among rows that have several, and how many rows have it."""
+def is_figure(cell: str) -> bool:
+    """Whether it looks like a number or a date, in any country's spelling."""
+    return bool(_FIGURE.fullmatch(cell))
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    """The most common number of fields, among rows that have several."""
     counts = Counter(len(row) for row in rows if len(row) > 1)
     # Weighed by cells, so that a few lines of "key,value" above a short table do not outvote it.
-    return max(counts.items(), key=lambda item: item[0] * item[1], default=(1, 0))
+    return max(counts, key=lambda width: width * counts[width], default=1)
 
 
 def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
     """The header is the fullest of the rows that come before the first row of data. A row of units may follow."""
-    width, _ = usual_width(rows)
+    width = usual_width(rows)
     used = len({index for row in rows if len(row) == width for index, cell in enumerate(row) if cell})
     best, best_rank = None, (False, 0)
     for position, row in enumerate(rows):
-        filled = sum(map(bool, row))
-        if not _could_be_names(row, rows[position + 1 :]):
-            if len(row) == width and filled > min(2, used - 1) and not row[0].startswith("#"):
-                break
-            continue
-        rank = (not row[0].startswith("#"), len(set(row) - {""}))
-        if 2 * filled > used and rank > best_rank:
-            best, best_rank = position, rank
+        # A column of row labels often has no name.
+        named = [cell for cell in row if cell] + [""] * (not row[0] and all(row[1:]))
+        comment = row[0].startswith("#") and row[0] != "#"
+        if _could_be_names(row, rows[position + 1 :]):
+            rank = (not comment, len(set(named)))
+            if 2 * len(named) > used and rank > best_rank:
+                best, best_rank = position, rank
+        elif len(row) == width and len(named) > min(2, used - 1) and not comment:
+            break
     if best is not None:
         units = any(all(map(_UNIT.fullmatch, row)) for row in rows[best + 1 : best + 2])
         return Layout(len(rows[best]), rows[best], best + 1 + units)
@@ -51,16 +57,28 @@ def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
 
 
 def _could_be_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """It has no figure, or it has a word above a column of figures, as in `id,2019,2020`."""
-    if not any(_FIGURE.fullmatch(cell) for cell in row):
+    """It has words and no figure; or it alone counts its columns; or a word in it heads a column of figures."""
+    if not any(map(is_figure, row)):
+        return not all(map(_is_value, row))
+    if below and _counts(row) and not _counts(below[0]):
         return True
     for index, cell in enumerate(row):
         if not _is_value(cell):
             known = [other[index] for other in below if index < len(other) and other[index].lower() not in UNKNOWN]
-            if known and all(map(_FIGURE.fullmatch, known)):
+            if known and all(map(is_figure, known)):
                 return True
     return False
 
 
+def _counts(row: Sequence[str]) -> bool:
+    """As `0,1,2,3` does above a saved array, and `2019,2020,2021,2022` above years."""
+    figures = [cell for cell in row if is_figure(cell)]
+    if len(figures) < 4 or not figures[0].isdecimal() or len(figures[0]) > 4:
+        return False
+    first = int(figures[0])
+    # Four small numbers in a row could be someone's answers.
+    return (not 0 < first < 1900 or len(figures) > 7) and figures == [str(first + n) for n in range(len(figures))]
+
+
 def _is_value(cell: str) -> bool:
-    return cell.lower() in UNKNOWN or bool(_FIGURE.fullmatch(cell))
+    return cell.lower() in UNKNOWN or is_figure(cell)

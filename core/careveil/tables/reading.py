@@ -113,8 +113,8 @@ def _cells(rows: Iterator[Row], width: int, named: int) -> pl.Series:
                 )
             row = (row + [""] * width)[:width]
         cells += row
+        limits.check_shape(count, width)
         if len(cells) > _CHUNK_CELLS:
-            limits.check_shape(count, width)
             chunks.append(pl.Series(cells, dtype=pl.String))
             cells = []
     return pl.concat([*chunks, pl.Series(cells, dtype=pl.String)], rechunk=True)

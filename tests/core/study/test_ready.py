@@ -1,0 +1,46 @@
+import dataclasses
+import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+from careveil.concepts import catalogue
+from careveil.features import FACT_SCHEMA, baseline_columns, encode, from_facts
+from careveil.federation import plan_for
+from careveil.federation.simulation import participants, simulate
+from careveil.questionnaires import find_instrument
+from careveil.study import read_study, ready_studies
+from careveil_cli.demo.cohort import HOSPITALS, make_cohort
+
+
+@pytest.mark.parametrize("name", ready_studies())
+def test_a_ready_study_is_reviewed_and_names_known_concepts(name):
+    study = read_study(name)
+    assert (study.name, study.reviewed) == (name, True)
+    assert study.named_concepts <= set(catalogue())
+
+
+def synthetic_matrix(study, hospital):
+    c30, rows = find_instrument("qlq-c30"), []
+    for patient in make_cohort(hospital, datetime.date(2026, 1, 1)):
+        facts = [
+            ("birth_year", patient.born.year, patient.born.year),
+            (f"{patient.cancer}_cancer", patient.diagnosed, None),
+        ]
+        facts += [(treatment.name, treatment.start, None) for treatment in patient.treatments]
+        for form in patient.questionnaires:
+            scores = c30.score(dict(enumerate(form.answers, 1)))
+            facts += [(c30.concept(code), form.day, score) for code, score in scores.items()]
+        rows += [(patient.record_number, concept, str(day), None, None, value, None) for concept, day, value in facts]
+    return encode(study, from_facts(study, pl.DataFrame(rows, schema=FACT_SCHEMA, orient="row")))
+
+
+def test_the_private_quality_of_life_model_beats_carrying_the_score_forward():
+    study = read_study("quality-of-life")
+    sites = participants(plan_for(study), [synthetic_matrix(study, hospital) for hospital in HOSPITALS])
+    unseen = synthetic_matrix(study, dataclasses.replace(HOSPITALS[0], seed=99))
+    model = simulate(sites).model.predict(unseen.x) - unseen.y
+    carried = unseen.x[:, baseline_columns(study)] - unseen.y
+    assert np.nanmean(np.abs(model)) < np.nanmean(np.abs(carried))
+    assert np.nanmean(model**2) < 0.9 * np.nanmean(carried**2)
