@@ -106,6 +106,16 @@ def merge(connection: Connection, retired: str, surviving: str) -> None:
         _append(connection, [surviving], history)
 
 
+def pool(connection: Connection, patients: set[str]) -> None:
+    """Charge each of `patients` for every run that any of them has paid for, as they cannot be told apart."""
+    _count(connection, 0)
+    known: dict[str, str] = dict(connection.execute(select(histories)).all())
+    paid = {number for patient in patients for number in known.get(patient, "").split()}
+    for history in {known.get(patient, "") for patient in patients}:
+        if owed := "".join(f"{number} " for number in sorted(paid.difference(history.split()))):
+            _append(connection, [patient for patient in patients if known.get(patient, "") == history], owed)
+
+
 def list_charges(connection: Connection) -> list[Charge]:
     columns = charges.c["number", "run", "study", "time", "epsilon", "delta", "patients", "left_out"]
     return [
