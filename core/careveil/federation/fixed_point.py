@@ -1,8 +1,8 @@
 """Contributions as 64-bit integers whose public bounds rule out overflow.
 
 An entry is at most 2^30, in steps of 2^-24, and a sum has at most 2^8 sites, so a total stays within 2^62. Under
-differential privacy one patient adds at most 1, and the noise spans thousands of steps or more. Rounding comes after the noise,
-so it also removes the low bits by which floating-point noise can give itself away.
+differential privacy one patient adds at most 1, and the noise spans thousands of steps or more. Rounding comes after
+the noise, so it also removes the low bits by which floating-point noise can give itself away.
 """
 
 import numpy as np
