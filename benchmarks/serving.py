@@ -107,8 +107,7 @@ def main() -> None:
             stack.enter_context(closing(Cloud(root / "cloud"))),
             stack.enter_context(closing(Edge(root / "site"))),
         )
-        stack.enter_context(running("cloud", "serve", cloud.directory, "--no-worker"))
-        stack.enter_context(running("cloud", "worker", cloud.directory))
+        stack.enter_context(running("cloud", "serve", cloud.directory))
         stack.enter_context(running("site", "serve", edge.directory, "--only", "edge"))
         for name, model in models.items():
             publish(cloud, name, model.to_bytes(), Terms(quota=10**6), "benchmark")

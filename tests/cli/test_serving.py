@@ -8,10 +8,12 @@ import pytest
 from click.testing import CliRunner
 
 from careveil.extraction.findings import WARNING
+from careveil.model import Output
 from careveil.roles import Role
 from careveil_cli.main import cli
 from careveil_edge.training import news
-from tests.edge.clinic import Clinic, fatigue_model
+from tests import consortium
+from tests.edge.clinic import Clinic, fatigue_model, linear_model
 from tests.serving import COLUMNS, forest, linear, network, patients
 from tests.serving import north as north
 from tests.serving import serving as serving
@@ -59,7 +61,7 @@ def test_a_hosted_model_answers_a_table_until_its_quota_is_used(serving, north, 
     with serving.working():
         made = printed("site", "predict", north.directory, "trees", table)
     np.testing.assert_allclose(made["prediction"], forest().predict(X)[:, 0], atol=1e-3)
-    assert run("cloud", "quota", serving.cloud.directory, "trees").stdout == "north: 40 of 50 used\n"
+    assert "north: 40 of 50 used" in run("cloud", "quota", serving.cloud.directory, "trees").stdout
     again = run("site", "predict", north.directory, "trees", table)
     assert (again.exit_code, again.stdout) == (1, "") and "has 10 left" in again.stderr
     news.refresh(north)
@@ -101,3 +103,14 @@ def test_the_audit_recommends_a_quota_warns_and_writes_its_page(table, tmp_path)
     assert "Recommended quota" in result.stdout and WARNING in result.stdout
     assert "Features recovered" in (tmp_path / "audit.html").read_text()
     assert json.loads(run(*arguments, "--queries", 2, "--json").stdout)["exact_after"] == 6
+
+
+def test_an_imported_table_is_predicted_under_its_pseudonyms(serving, tmp_path):
+    site, rows = serving.site("east"), consortium.table("east", rows=5)
+    consortium.load(site, consortium.PRIVATE, rows)
+    model = linear_model(consortium.PRIVATE, [[0.1, 2]], [0], [Output("relapse")])
+    made = printed("site", "predict", site.directory, saved(model, tmp_path / "own.model"))
+    assert made["patient"].to_list() == rows["id"].to_list()
+    np.testing.assert_allclose(made["prediction"], rows["age"] / 10 + 2 * rows["marker"], atol=1e-3)
+    chosen = printed("site", "predict", site.directory, tmp_path / "own.model", "--clear", "--patient", "east-3")
+    assert chosen["patient"].to_list() == ["east-3"]

@@ -61,6 +61,13 @@ def _chart(findings: Findings, share: Callable[[Point], float | None], height: i
         font={"family": "system-ui, sans-serif", "size": 13, "color": "#1e293b"},
         showlegend=height is not None,
         legend={"orientation": "h", "yanchor": "bottom", "y": 1.01},
-        xaxis={"type": "log", "title": "Queries", "tickvals": ticks, "tickformat": ",", "fixedrange": True},
+        xaxis={
+            "type": "log",
+            "title": "Queries",
+            "tickvals": ticks,
+            "tickformat": "~s",
+            "tickangle": 0,
+            "fixedrange": True,
+        },
         yaxis={"range": [-0.03, 1.05], "tickformat": ".0%", "fixedrange": True},
     )

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
+from sqlalchemy import select
 
-from careveil.errors import InputError
+from careveil.errors import InputError, NotFoundError
 from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
 from careveil.features.predictions import prediction_table
 from careveil.model import Model
@@ -20,6 +21,8 @@ from careveil_edge.records.facts import facts_in_parts, read_facts
 from careveil_edge.records.imports import read_rows
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
+
+_ROW = "careveil.row"
 
 
 def downloaded(edge: Edge, name: str) -> Model:
@@ -49,28 +52,33 @@ def predict_stored(
 ) -> pl.DataFrame:
     """A row for each patient and horizon, or for each imported row. `reason` says why one has no prediction."""
     study = _study_of(model)
-    frame = _stored_rows(edge, user, study, only).with_row_index("careveil.row")
-    usable = frame.filter(pl.col(REASON).is_null()) if study.reads_facts else frame
-    x = encode(study, usable, training=False, strict=False).x
-    made = prediction_table(usable, model.outputs, scores(x), None).with_columns(usable["careveil.row"])
-    names = {PATIENT: "patient"} | ({HORIZON: "horizon_days", REASON: "reason"} if study.reads_facts else {})
-    known = frame.select("careveil.row", *names).rename(names)
-    return known.join(made, on="careveil.row", how="left", maintain_order="left").drop("careveil.row")
-
-
-def _stored_rows(edge: Edge, user: str, study: Study, only: Sequence[str]) -> pl.DataFrame:
-    with edge.database.read() as connection:
-        present = patient_table.select().with_only_columns(patient_table.c.patient).where(patient_table.c.present)
-        wanted = {patients.find(connection, pseudonym) for pseudonym in only} or set(connection.scalars(present))
-        if study.reads_facts:
-            today = edge.now().date()
-            parts = [from_facts(study, facts, as_of=today) for facts in facts_in_parts(connection, wanted)]
-            frame = pl.concat(parts or [from_facts(study, read_facts(connection, ()), as_of=today)])
-        else:
-            frame = read_rows(connection, study).filter(pl.col(PATIENT).is_in(wanted))
+    frame = (_from_facts if study.reads_facts else _from_table)(edge, study, only).with_row_index(_ROW)
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "features.read", frame[PATIENT].unique().sort(), study=study.name)
-    return frame
+    usable = frame.filter(pl.col(REASON).is_null()) if study.reads_facts else frame
+    x = encode(study, usable, training=False, strict=False).x
+    made = prediction_table(usable, model.outputs, scores(x), None).with_columns(usable[_ROW])
+    names = {PATIENT: "patient"} | ({HORIZON: "horizon_days", REASON: "reason"} if study.reads_facts else {})
+    known = frame.select(_ROW, *names).rename(names)
+    return known.join(made, on=_ROW, how="left", maintain_order="left").drop(_ROW)
+
+
+def _from_facts(edge: Edge, study: Study, only: Sequence[str]) -> pl.DataFrame:
+    today, everyone = edge.now().date(), select(patient_table.c.patient).where(patient_table.c.present)
+    with edge.database.read() as connection:
+        wanted = {patients.find(connection, pseudonym) for pseudonym in only} or set(connection.scalars(everyone))
+        parts = [from_facts(study, facts, as_of=today) for facts in facts_in_parts(connection, wanted)]
+        return pl.concat(parts or [from_facts(study, read_facts(connection, ()), as_of=today)])
+
+
+def _from_table(edge: Edge, study: Study, only: Sequence[str]) -> pl.DataFrame:
+    with edge.database.read() as connection:
+        frame, wanted = read_rows(connection, study), set(patients.survivors(connection, only).values())
+    if frame.is_empty():
+        raise NotFoundError(f'the site has imported no table for the study "{study.name}"; give it a table')
+    if not wanted.issubset(frame[PATIENT]):
+        raise NotFoundError(f'the table of the study "{study.name}" has no row for one of these patients')
+    return frame.filter(pl.col(PATIENT).is_in(wanted)) if wanted else frame
 
 
 def _study_of(model: Model | EncryptedModel) -> Study:
