@@ -91,7 +91,7 @@ class Database:
             with Path(f"{self._file}.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 driver.execute("PRAGMA journal_mode=WAL")
-        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "cache_size=-32768"):
             driver.execute(f"PRAGMA {pragma}")
 
 

@@ -1,5 +1,6 @@
 """Running services: each part in a process of its own, and all of them stopping together."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -71,10 +72,12 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Flask:
         try:
-            return self._service.create_app()
+            app = self._service.create_app()
         except Exception:
             log.exception("could not start")
             raise
+        gc.freeze()  # Otherwise every full collection walks the imported libraries.
+        return app
 
 
 def serve(service: Service[Any]) -> None:
