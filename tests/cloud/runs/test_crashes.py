@@ -1,0 +1,110 @@
+"""Real processes, killed with SIGKILL at seeded random moments."""
+
+import random
+import time
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from careveil.model import Model
+from careveil_cloud.runs import status, submission
+from careveil_cloud.runs.state import OPEN, Options, read_run
+from careveil_edge.ledger.charges import Limit, spending_of_all
+from careveil_edge.models import store
+from careveil_edge.studies import approval
+from careveil_edge.training import news
+from careveil_edge.uplink.record import list_sent
+from tests.cluster import Cluster, TappedCloud
+from tests.consortium import EXACT, NAMES, charges, held, load, read, simulated, study_with, table
+from tests.core.aggregation.sums import SCHEMES, need_scheme
+from tests.serving import wait_until
+
+ROWS = [[40, -1.0], [75, 2.0]]
+
+
+def begin(cluster, study, **options):
+    for name, edge in cluster.sites.items():
+        load(edge, study, table(name))
+    run = submission.submit(cluster.cloud, study, "researcher", options=Options(**options))
+    for edge in cluster.sites.values() if study.privacy.epsilon is None else ():
+        news.sync_offers(edge)
+        approval.approve(edge, run, "admin")
+        news.sync_offers(edge)
+    return run
+
+
+def step_of(cluster, run):
+    now = read(cluster.cloud, read_run, run)
+    return now.step if now.state in OPEN else np.inf
+
+
+def kill_at_random(cluster, run, seed, kills):
+    """Each kill comes a random time after the run has moved, so that it falls anywhere within a step."""
+    chance, step = random.Random(seed), -1
+    victims = [name for _ in range(kills) for name in chance.sample(sorted(cluster.processes), len(cluster.processes))]
+    for done, victim in enumerate(victims[:kills]):
+        wait_until(lambda seen=step: step_of(cluster, run) > seen)
+        time.sleep(chance.uniform(0, 0.03))
+        if step_of(cluster, run) == np.inf:
+            return done
+        cluster.kill(victim)
+        step = step_of(cluster, run) - chance.choice([0, 0, 1])
+        cluster.start(victim)
+    return kills
+
+
+def check_outcome(cluster, run):
+    """Returns the model, once every site has it."""
+    wait_until(lambda: step_of(cluster, run) == np.inf, 280)
+    ended = status.status(cluster.cloud, run)
+    assert ended.state == "finished", ended.reason
+    answers = defaultdict(set)
+    for line in (cluster.cloud.directory / "answers").read_text().splitlines():
+        site, step, digest = line.split()
+        answers[site, step].add(digest)
+    assert {len(digests) for digests in answers.values()} == {1}, "a mask covered two vectors"
+    for edge in cluster.sites.values():
+        assert [(charge.run, charge.patients) for charge in charges(edge)] == [(run, 120)]
+        assert [patients for _, patients in read(edge, spending_of_all, Limit())] == [120]
+        assert len(read(edge, list_sent, kind="contribution")) <= ended.rounds
+    present = [edge for name, edge in cluster.sites.items() if name in cluster.processes]
+    wait_until(lambda: all(held(edge) == {"relapse": 1} for edge in present))
+    return Model.from_bytes(read(present[0], store.content, "relapse"))
+
+
+def survive(directory, aggregation, epsilon, seed, kills):
+    need_scheme(aggregation)
+    study = study_with(epsilon=epsilon, aggregation=aggregation, learner={"rounds": 4 * kills})
+    with Cluster(directory, NAMES[:3], replicas=2, service=TappedCloud) as cluster:
+        run = begin(cluster, study)
+        assert kill_at_random(cluster, run, seed, kills) > 0
+        model = check_outcome(cluster, run)
+        assert "did not answer" not in str(status.status(cluster.cloud, run).events)
+    if epsilon is None:
+        expected = simulated(EXACT.model_copy(update={"learner": study.learner}), map(table, NAMES[:3]))
+        np.testing.assert_allclose(model.scores(ROWS), expected.scores(ROWS), atol=1e-7)
+
+
+@pytest.mark.parametrize(("aggregation", "epsilon"), [("masked", 3), ("ckks", None)])
+def test_a_run_survives_kills_of_its_sites_and_replicas(tmp_path, aggregation, epsilon):
+    survive(tmp_path, aggregation, epsilon, seed=0, kills=5)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("epsilon", [3, None])
+@pytest.mark.parametrize("aggregation", SCHEMES)
+def test_a_run_survives_many_kills(tmp_path, aggregation, epsilon, seed):
+    survive(tmp_path, aggregation, epsilon, seed, kills=40)
+
+
+def test_the_polls_of_the_others_drop_a_site_that_stays_dead(tmp_path):
+    with Cluster(tmp_path, NAMES[:3], service=TappedCloud) as cluster:
+        run = begin(cluster, study_with(learner={"rounds": 60}), round_seconds=3)
+        wait_until(lambda: read(cluster.cloud, read_run, run).members["south"].answered)
+        cluster.kill("south")
+
+        check_outcome(cluster, run)
+
+        assert status.status(cluster.cloud, run).sites["south"] == "lost"
