@@ -7,7 +7,7 @@ import threading
 
 from sqlalchemy import delete, select, update
 
-from careveil.errors import CareveilError, NotFoundError, RefusedError
+from careveil.errors import CareveilError, NotFoundError, TooLargeError, UnavailableError
 from careveil.learners.validation import exact_figures
 from careveil.model import Model
 from careveil.wire.federation_pb2 import Listed
@@ -100,7 +100,7 @@ def _see_through(edge: Edge, offered: Offered, rounds: Rounds, stop: threading.E
     figures = None
     try:
         rounds.answer_until_over(stop)
-    except (LeavingError, NotFoundError) as error:
+    except (LeavingError, NotFoundError, TooLargeError) as error:
         log.warning("the site leaves run %s of %s; `careveil site runs` says why", offered.run, offered.name)
         news.leave(edge, offered.run, str(error))
     else:
@@ -124,7 +124,11 @@ def _validate(edge: Edge, offered: Offered, rounds: Rounds) -> str | None:
     try:
         download = news.download(edge, wanted)
         store.verify(edge.uplink.membership.cloud_key, wanted, download)
-    except (NotFoundError, RefusedError):
+        model, participant = Model.from_bytes(download.content), rounds.cohort().participant
+        return json.dumps(exact_figures(model, participant.held_out, participant.training))
+    except UnavailableError:
+        raise
+    except Exception:
+        # The run's secrets must go even if its figures cannot be had.
+        log.exception("run %s could not be validated", offered.run)
         return None
-    participant = rounds.cohort().participant
-    return json.dumps(exact_figures(Model.from_bytes(download.content), participant.held_out, participant.training))

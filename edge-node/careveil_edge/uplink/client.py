@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import httpx
@@ -132,7 +132,10 @@ class Uplink:
     @cached_property
     def _client(self) -> httpx.Client:
         limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-        return httpx.Client(verify=self._authorities(), proxy=self._settings.proxy, trust_env=False, limits=limits)
+        transport = partial(httpx.HTTPTransport, verify=self._authorities(), limits=limits)
+        # Plain HTTP is for loopback alone, and through a proxy it would cross the network.
+        encrypted = {"https://": transport(proxy=self._settings.proxy)}
+        return httpx.Client(transport=transport(), mounts=encrypted, trust_env=False)
 
     def _authorities(self) -> ssl.SSLContext:
         if self._settings.ca_file is None:

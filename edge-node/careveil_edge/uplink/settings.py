@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class UplinkSettings(BaseModel):
@@ -10,5 +10,5 @@ class UplinkSettings(BaseModel):
     """Where the cloud is, if no longer at the address in the invitation. Its key must be the same."""
     ca_file: Path | None = None
     """The private authority that issued the cloud's certificate. Left out: the machine's trusted authorities."""
-    proxy: str | None = None
+    proxy: str | None = Field(default=None, pattern=r"^https?://\S+$")
     """The hospital's outbound proxy. The environment's proxy variables are not read."""

@@ -1,4 +1,7 @@
 import ipaddress
+import select
+import socket
+import socketserver
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -74,12 +77,46 @@ def write_certificate(path):
     return str(path)
 
 
-def test_a_private_authority_is_trusted_only_when_it_is_named(consortium, make_node, tmp_path):
-    certificate = write_certificate(tmp_path / "cloud.pem")
-    server = make_server("127.0.0.1", 0, consortium.app, threaded=True, ssl_context=(certificate, certificate))
+def serving(consortium, server):
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     consortium.callback(server.shutdown)
-    url, invitation = f"https://127.0.0.1:{server.port}", invite(consortium.cloud, "north", "admin")
+    return server.server_address[1]
+
+
+@pytest.fixture
+def tls(consortium, tmp_path):
+    """The port on which the cloud also answers HTTPS, and its certificate."""
+    certificate = write_certificate(tmp_path / "cloud.pem")
+    server = make_server("127.0.0.1", 0, consortium.app, threaded=True, ssl_context=(certificate, certificate))
+    return serving(consortium, server), certificate
+
+
+def test_a_proxy_carries_https_and_never_plain_http(consortium, make_node, tls):
+    (port, certificate), asked = tls, []
+
+    class Tunnel(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(self.rfile.readline().decode().strip())
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            with socket.create_connection(("127.0.0.1", port)) as cloud:
+                ends = {cloud: self.connection, self.connection: cloud}
+                while data := (source := select.select(ends, [], [])[0][0]).recv(65536):
+                    ends[source].sendall(data)
+
+    proxy = f"http://127.0.0.1:{serving(consortium, socketserver.TCPServer(('127.0.0.1', 0), Tunnel))}"
+    for name, uplink in {"plain": {}, "secure": {"url": f"https://127.0.0.1:{port}", "ca_file": certificate}}.items():
+        edge = Edge(make_node(name, edge={"uplink": {"proxy": proxy, **uplink}}))
+        edge.uplink.join(invite(consortium.cloud, name, "admin"), "admin")
+        edge.close()
+
+    assert asked == [f"CONNECT 127.0.0.1:{port} HTTP/1.1"]
+
+
+def test_a_private_authority_is_trusted_only_when_it_is_named(consortium, make_node, tls):
+    port, certificate = tls
+    url, invitation = f"https://127.0.0.1:{port}", invite(consortium.cloud, "north", "admin")
     wary = Edge(make_node("wary", edge={"uplink": {"url": url}}))
     north = Edge(make_node("north", edge={"uplink": {"url": url, "ca_file": certificate}}))
 

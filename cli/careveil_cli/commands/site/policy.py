@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -18,12 +19,16 @@ from careveil_cli.terminal import DIRECTORY, operator
 @json_option
 def command(directory: Path, as_json: bool, **given: float | None) -> None:
     """Show the site's standing policy, or change it."""
+    from careveil_cli.offers import sync_if_possible
     from careveil_edge.service import Edge
     from careveil_edge.studies.policy import change_policy, read_policy
+    from careveil_edge.uplink.client import NotJoinedError
 
     edge = Edge(directory)
     if changes := {name: value for name, value in given.items() if value is not None}:
         change_policy(edge, operator(), **changes)
+        with suppress(NotJoinedError):
+            sync_if_possible(edge)
     with edge.database.read() as connection:
         policy = read_policy(connection)
     if as_json:

@@ -1,0 +1,81 @@
+"""The commands of a study's life, against a cloud that answers HTTP."""
+
+import json
+
+from click.testing import CliRunner
+
+from careveil.model import Model
+from careveil_cli.main import cli
+from careveil_edge.service import Edge
+from tests.consortium import PRIVATE, STUDY_TEXT, consortium, held, load, table
+from tests.serving import wait_until
+
+__all__ = ["consortium"]
+
+
+def careveil(*arguments, answer=None, succeeds=True):
+    result = CliRunner().invoke(cli, list(map(str, arguments)), input=answer, catch_exceptions=False)
+    assert (result.exit_code == 0) == succeeds, result.output
+    return result.stdout if succeeds else result.stderr
+
+
+def as_json(*arguments):
+    return json.loads(careveil(*arguments, "--json"))
+
+
+def test_from_invitation_to_rollback(consortium, make_node, tmp_path):
+    cloud, east, north = consortium.cloud.directory, make_node("east", edge={}), make_node("north", edge={})
+    assert "has not joined" in careveil("site", "approve", east, succeeds=False)
+    careveil("site", "policy", north, "--approve-epsilon", 3)
+    for site in (east, north):
+        joined = careveil("site", "join", site, "-", answer=careveil("cloud", "invite", cloud, site.name))
+        edge = consortium.sites[site.name] = Edge(site)
+        consortium.callback(edge.close)
+        load(edge, PRIVATE, table(site.name, 600))
+        consortium.start(site.name)
+    fingerprint = as_json("cloud", "sites", cloud)[1]["fingerprint"]
+    assert fingerprint in joined
+    (study := tmp_path / "study.yaml").write_text(
+        STUDY_TEXT.replace("holdout: 0", "holdout: 0.2") + 'title: "a\\e[2Jb"'
+    )
+
+    run = careveil("cloud", "submit", cloud, study).strip()
+    shown = careveil("site", "approve", east)
+    for expected in (run, "epsilon 3", "600 patients here are eligible", "marker", "2 sites or more", fingerprint):
+        assert expected in shown
+    assert "\x1b" not in shown
+    careveil("site", "approve", east, "relapse", answer="n\n", succeeds=False)
+    assert as_json("cloud", "status", cloud, run)["sites"]["east"] == "invited"
+    careveil("site", "approve", east, "relapse", answer="y\n")
+    assert "on held-out patients" in careveil("cloud", "status", cloud, "--follow")
+
+    (charge,) = as_json("site", "ledger", east)["charges"]
+    assert (charge["run"], charge["patients"]) == (run, 600)
+    assert run in careveil("site", "ledger", east)
+    assert {each["study"] for each in as_json("site", "sent", east, "--kind", "contribution")} == {"relapse"}
+    wait_until(lambda: "auc" in careveil("site", "runs", east))
+
+    second = careveil("site", "retrain", north, "relapse").strip()
+    assert as_json("cloud", "status", cloud, second, "--follow")["model_version"] == 2
+    assert [each["is_current"] for each in as_json("cloud", "models", cloud)] == [False, True]
+    careveil("cloud", "rollback", cloud, "relapse")
+    wait_until(lambda: held(consortium.sites["east"]) == {"relapse": 1})
+    careveil("cloud", "promote", cloud, "relapse", 2)
+    careveil("site", "download", east, "relapse", "--out", tmp_path / "site.model")
+    careveil("cloud", "download", cloud, "relapse", "--version", 1, "--out", tmp_path / "cloud.model")
+    assert [Model.load(tmp_path / f"{end}.model").provenance["run"] for end in ("cloud", "site")] == [run, second]
+
+    careveil("site", "decline", east, "relapse")
+    third = careveil("cloud", "submit", cloud, study).strip()
+    careveil("site", "decline", east, third)
+    assert "needs 2 sites, and east declined" in careveil("cloud", "status", cloud, "--follow", succeeds=False)
+    assert "has ended already" in careveil("cloud", "cancel", cloud, third, succeeds=False)
+    careveil("cloud", "revoke", cloud, "east")
+    assert "revoked" in careveil("site", "retrain", east, "relapse", succeeds=False)
+    for listing in (
+        ("cloud", "status", cloud),
+        ("cloud", "models", cloud),
+        ("site", "models", east),
+        ("site", "sent", east),
+    ):
+        assert "relapse" in careveil(*listing)
