@@ -1,4 +1,4 @@
-"""Calibration for trees and networks, whose scores clipping stretches and noise shrinks as it does a linear model's."""
+"""The level and scale of the scores of trees and networks, which clipping stretches and noise shrinks."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +14,13 @@ from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 _MADE_UP_ROWS = 500
+
+
+def best_constants(study: Study, scaling: Scaling) -> Floats:
+    """The scores that fit best with no features."""
+    objective = Objective(study, None)
+    heads, shares = zip(objective.losses, objective.spans, strict=True), objective.shares(scaling)
+    return np.concatenate([loss.intercept(shares[span]) for loss, span in heads])
 
 
 def rescaling(study: Study, share: float, scores: Callable[[State, Rows], Floats]) -> SumStage:

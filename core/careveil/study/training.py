@@ -36,7 +36,8 @@ class Learner(Section):
     """The most rounds of training, not counting those for statistics and validation. Left out: the learner's own."""
     penalty: float | None = Field(default=None, ge=0)
     """The weight of the penalty on standardised coefficients, against the loss summed over rows. Left out: 1, or for
-    lasso and elastic net a quarter of the square root of the number of rows."""
+    lasso and elastic net a quarter of the square root of the number of rows. For trees it is on the leaves (1), and for
+    a network without differential privacy on all parameters (5)."""
     l1_ratio: float = Field(default=0.5, ge=0, le=1)
     """The lasso's part of the elastic net's penalty."""
     by: str | None = None

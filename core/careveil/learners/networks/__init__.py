@@ -33,7 +33,7 @@ def recipe(study: Study) -> Recipe:
         averaging.stage(1 - _DESCRIBING_SHARE - _RESCALING_SHARE - _LINEAR_SHARE * hybrid),
         # DP-SGD from a random start does not overfit, so there the held-out patients' budget goes to validation alone.
         selecting(averaging, wanted=hybrid or study.privacy.epsilon is None),
-        rescaling(study, _RESCALING_SHARE, averaging.scores),
+        rescaling(study, _RESCALING_SHARE, averaging.untilted_scores),
     ]
     return Recipe(
         stages=tuple(stages),

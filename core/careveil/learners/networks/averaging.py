@@ -13,6 +13,7 @@ import numpy as np
 
 from careveil.federation.stages import LocalStage, Rows, State
 from careveil.learners.networks import batches
+from careveil.learners.networks.balance import row_weights, tilt
 from careveil.learners.networks.layers import Network
 from careveil.learners.rescaling import rescaled
 from careveil.learners.scaling import Scaling
@@ -69,8 +70,9 @@ class Averaging:
     def model(self, state: State) -> Model:
         *layers, last = self.network(state).lower(state["parameters"])
         assert isinstance(last, Affine)
-        slope, shift = rescaled(state, len(last.bias))
-        return Scaling.of(self.study, state).model([*layers, last.then(Affine(np.diag(slope), shift))])
+        scaling, (slope, shift) = Scaling.of(self.study, state), rescaled(state, len(last.bias))
+        shift = shift + (1 - slope) * tilt(self.study, scaling)
+        return scaling.model([*layers, last.then(Affine(np.diag(slope), shift))])
 
     def scores(self, state: State, rows: Rows) -> Floats:
         """Before any calibration, and without TensorFlow."""
@@ -78,6 +80,10 @@ class Averaging:
         for layer in self.network(state).lower(state["parameters"].astype(np.float64)):
             values = layer(values)
         return values
+
+    def untilted_scores(self, state: State, rows: Rows) -> Floats:
+        """What is calibrated, so that calibration does not undo the class weights."""
+        return self.scores(state, rows) - tilt(self.study, Scaling.of(self.study, state))
 
     def begin(self, state: State) -> State:
         parameters = self.architecture.first_parameters(state)
@@ -135,24 +141,10 @@ class Averaging:
             "_checkpoints": checkpoints,
         }
 
-    def weights(self, scaling: Scaling, rows: Rows) -> Floats:
-        """Rows x scores: 0 where the target is unknown, and otherwise 1 or the weight of the row's class.
-
-        The rarest class has weight 1, so class weights never make a gradient longer, which clipping would undo.
-        """
-        wanted = scaling.targets(rows)
-        weights = (~np.isnan(wanted)).astype(np.float64)
-        for target, span in zip(self.study.targets.values(), scaling.layout.spans, strict=True):
-            if self.settings.class_weights and not target.range:
-                shares, truth = scaling.target_means[span], np.nan_to_num(wanted[:, span])
-                if len(shares) == 1:
-                    shares, truth = np.append(1 - shares, shares), np.hstack([1 - truth, truth])
-                shares = np.maximum(shares, max(1 / scaling.patients, 1e-3))
-                weights[:, span] *= (truth @ (shares.min() / shares))[:, None]
-        return weights
-
     def _pack(self, scaling: Scaling, rows: Rows) -> batches.Singles:
-        return batches.pack(scaling.design(rows), np.nan_to_num(scaling.targets(rows)), self.weights(scaling, rows))
+        return batches.pack(
+            scaling.design(rows), np.nan_to_num(scaling.targets(rows)), row_weights(self.study, scaling, rows)
+        )
 
     def _ampleness(self, scaling: Scaling) -> float:
         """Patients times epsilon, which is how far the signal stands out from the noise."""

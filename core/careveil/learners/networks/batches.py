@@ -37,7 +37,10 @@ class Block:
 
 def pack(x: Floats, wanted: Floats, weights: Floats) -> Singles:
     """Each row's inputs, then the target and the weight of each score; and last, the row of zeros."""
-    return np.pad(np.hstack([x, wanted, weights], dtype=np.float32), ((0, 1), (0, 0)))
+    # Row by row in memory, whatever order the inputs have, since rows are what is gathered.
+    packed = np.zeros((len(x) + 1, x.shape[1] + 2 * wanted.shape[1]), np.float32)
+    np.concatenate([x, wanted, weights], axis=1, out=packed[:-1])
+    return packed
 
 
 def shuffled(packed: Singles, batch: int, epochs: int, generator: np.random.Generator) -> Iterator[Block]:

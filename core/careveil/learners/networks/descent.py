@@ -72,7 +72,9 @@ def gradient(network: Network, parameters: Tensor, batch: Tensor, clip: float | 
         squares = tf.add_n(
             [layer.squared_norms(tf, *pair) for layer, *pair in zip(trained, inputs, slopes, strict=True)]
         )
-        finite, factors = tf.math.is_finite(squares), clip * tf.math.rsqrt(tf.maximum(squares, clip**2))
+        # A row of lower weight gets a lower bound, or only the classes of high weight would ever be clipped.
+        bounds = clip * tf.minimum(tf.reduce_max(weights, 0), 1.0)
+        finite, factors = tf.math.is_finite(squares), bounds * tf.math.rsqrt(tf.maximum(squares, bounds**2))
         inputs = [tf.where(finite, each, 0.0) for each in inputs]
         slopes = [tf.where(finite, each * factors, 0.0) for each in slopes]
     return tf.concat([layer.gradient(tf, *pair) for layer, *pair in zip(trained, inputs, slopes, strict=True)], 0)

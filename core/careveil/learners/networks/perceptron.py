@@ -9,8 +9,10 @@ from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import State
 from careveil.learners.current import same_variables
+from careveil.learners.networks.balance import tilt
 from careveil.learners.networks.layers import Dense, Network, Norm, Relu, Square, Trained
 from careveil.learners.objective import Objective
+from careveil.learners.rescaling import best_constants
 from careveil.learners.scaling import Scaling
 from careveil.model import Affine, LayerNorm, Model
 from careveil.privacy.randomness import Floats
@@ -81,10 +83,10 @@ class Perceptron:
             last -= last.mean(axis=1, keepdims=True)
         else:
             last *= 0.3
-        shares, heads = self.objective.shares(scaling), zip(self.objective.losses, self.objective.spans, strict=True)
-        last_bias[:] = np.concatenate([loss.intercept(shares[span]) for loss, span in heads])
+        last_bias[:] = best_constants(self.study, scaling)
         if "weights" in state:
             self._embed(state["weights"], first, last, last_bias)
+        last_bias += tilt(self.study, scaling)
         return parameters
 
     def carried_over(self, current: Model | None) -> State:

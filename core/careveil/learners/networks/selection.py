@@ -7,6 +7,7 @@ import numpy as np
 
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.networks.averaging import Averaging
+from careveil.learners.networks.balance import row_weights
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Dense, Terms
@@ -38,7 +39,7 @@ class _Selection:
     def contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
         study = self.averaging.study
         scaling, objective = Scaling.of(study, state), Objective(study, None)
-        weights, losses = self.averaging.weights(scaling, rows), np.zeros((len(rows.x), len(state["checkpoints"])))
+        weights, losses = row_weights(study, scaling, rows), np.zeros((len(rows.x), len(state["checkpoints"])))
         for place, parameters in enumerate(state["checkpoints"]):
             scores = self.averaging.scores(state | {"parameters": parameters}, rows)
             for head in objective.heads(objective.first_state(state), rows, scaling, scores):

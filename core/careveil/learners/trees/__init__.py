@@ -1,5 +1,6 @@
 """Gradient-boosted trees from summed histograms."""
 
+from careveil.errors import InputError
 from careveil.federation.stages import Recipe
 from careveil.learners.moments import describing
 from careveil.learners.rescaling import rescaling
@@ -13,6 +14,8 @@ _RESCALING_SHARE = 0.07
 
 
 def recipe(study: Study) -> Recipe:
+    if study.learner.rounds is not None:
+        raise InputError("the rounds of trees follow from their number; replace learner.rounds by learner.trees.count")
     boosting = Boosting(study)
     assert boosting.objective.losses
     private = study.privacy.epsilon is not None

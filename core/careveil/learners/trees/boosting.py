@@ -8,7 +8,7 @@ import numpy as np
 from careveil.federation.stages import Rows, State
 from careveil.learners.current import same_variables
 from careveil.learners.objective import Objective
-from careveil.learners.rescaling import rescaled
+from careveil.learners.rescaling import best_constants, rescaled
 from careveil.learners.scaling import Scaling, outputs_of
 from careveil.learners.trees.ensemble import Ensemble
 from careveil.model import Forest, Model
@@ -38,8 +38,7 @@ class Boosting:
             base = (state["_bias"] - scaling.target_centres) / scaling.target_scales
             trees = state | {"tree_leaves": state["tree_leaves"] / scaling.target_scales[:, None]}
         else:
-            heads = zip(self.objective.losses, self.objective.spans, strict=True)
-            base = np.concatenate([loss.intercept(self.objective.shares(scaling)[span]) for loss, span in heads])
+            base = best_constants(self.study, scaling)
             trees = Ensemble.empty(settings.count, len(base), settings.depth).state()
         return self.objective.first_state(state) | trees | {"base": base, "tree": np.array(0)}
 
