@@ -124,6 +124,8 @@ def _numbers(column: pl.Series) -> pl.Series | None:
         return None
     if unreadable.any():
         raise InputError(f"{tables.not_numbers(column, unreadable)}, or use --leave-out")
+    if column.dtype == pl.Float32:
+        values = tables.numbers(column.cast(pl.String))
     return pl.Series(column.name, values, nan_to_null=True)
 
 

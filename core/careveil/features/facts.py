@@ -85,7 +85,8 @@ def _entry(timeline: Timeline, cohort: Cohort) -> Ints:
     """The day on which each patient joins the cohort."""
     if not cohort.conditions:
         return np.full(len(timeline.pseudonyms), -NEVER)
-    return np.min([_earliest(timeline, timeline[name], timeline[name].known) for name in cohort.conditions], axis=0)
+    each = [_earliest(timeline, timeline[name], timeline[name].known) for name in cohort.conditions]
+    return np.asarray(np.min(each, axis=0))
 
 
 def _death(timeline: Timeline) -> Ints:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from careveil import tables
 from careveil.features.frames import HORIZON, PATIENT, time_column
-from careveil.features.values import Floats, Reader
+from careveil.features.history import Floats
+from careveil.features.values import Reader
 from careveil.features.visits import Visits
 from careveil.study import Category, Feature, Study, Target, Variable
 

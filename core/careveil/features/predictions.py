@@ -7,8 +7,9 @@ import polars as pl
 
 from careveil import tables
 from careveil.errors import InputError
+from careveil.features.history import Floats
 from careveil.features.matrix import columns, encode
-from careveil.features.values import Floats, Reader
+from careveil.features.values import Reader
 from careveil.model import Output, Preprocessing
 from careveil.model.outputs import split
 from careveil.study import Study, Variable

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from careveil import tables
 from careveil.errors import InputError
+from careveil.features.history import Floats
 from careveil.study import Category, Variable
 from careveil.words import fold
-
-Floats = NDArray[np.float64]
 
 _OTHER, _MISSING = -1, -2
 _YES_AND_NO = [{fold(word) for word in words} for words in ((0, "no", "false"), (1, "yes", "true"))]
@@ -52,7 +51,8 @@ def _spellings(categories: Sequence[Category]) -> dict[str, int]:
 
 def _lookup(column: pl.Series, spellings: dict[str, int]) -> NDArray[np.int64]:
     codes = column.rank("dense").fill_null(0).to_numpy()
-    distinct = column.drop_nulls().unique().sort()
+    # As text, a single-precision 0.1 is still 0.1.
+    distinct = column.drop_nulls().unique().sort().cast(pl.String)
     found = np.array([_MISSING, *(spellings.get(fold(value), _OTHER) for value in distinct)], dtype=np.int64)
     return np.asarray(found[codes])
 

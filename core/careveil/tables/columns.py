@@ -12,11 +12,12 @@ from careveil.tables.cells import spelt_numbers, unknown
 _CODE = r"^(0\d+|\d{16,})$"
 
 
-def typed_columns(cells: pl.Series, names: Sequence[str]) -> list[pl.Series]:
+def typed_columns(cells: pl.Series, names: Sequence[str], *, decimal_points: bool = False) -> list[pl.Series]:
     """The columns of a table given row after row.
 
     `1,234` and `1.234` mean what the rest of their column shows or, failing that, the rest of the table. With no
-    such evidence a point is decimal, and a column with commas stays text.
+    such evidence a point is decimal, and a column with commas stays text. `decimal_points` is evidence
+    from the format itself.
     """
     # Each distinct spelling is read once: clinical tables repeat a few values many times.
     distinct = cells.unique()
@@ -32,7 +33,7 @@ def typed_columns(cells: pl.Series, names: Sequence[str]) -> list[pl.Series]:
 
     by_point, by_comma = everywhere(np.isfinite(point) & ~code), everywhere(np.isfinite(comma) & ~code)
     doubtful = by_point & by_comma & ~everywhere(point == comma)
-    shows_point, shows_comma = (by_point & ~by_comma).any(), (by_comma & ~by_point).any()
+    shows_point, shows_comma = decimal_points or (by_point & ~by_comma).any(), (by_comma & ~by_point).any()
     if shows_comma and not shows_point:
         by_point &= ~doubtful
     elif shows_comma or not shows_point:

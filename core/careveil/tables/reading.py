@@ -55,7 +55,7 @@ def parse_table(content: bytes, name: str = "the table") -> pl.DataFrame:
         if content.startswith(b"PK\x03\x04"):
             from careveil.tables.workbook import workbook_rows
 
-            return _frame(workbook_rows(content))
+            return _frame(workbook_rows(content), decimal_points=True)
         return _frame(delimited_rows(content))
 
 
@@ -75,12 +75,18 @@ def _parquet(content: bytes) -> pl.DataFrame:
         schema = scan.collect_schema()
         limits.check_shape(scan.select(pl.len()).collect().item(), len(schema))
         flat = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
-        return scan.select(pl.selectors.by_name(flat)).cast({pl.Categorical: pl.String, pl.Enum: pl.String}).collect()
+        words = pl.selectors.string(include_categorical=True) | pl.selectors.enum() | pl.selectors.time()
+        days = pl.selectors.duration().dt.total_seconds() / 86_400
+        return (
+            scan.select(pl.selectors.by_name(flat))
+            .with_columns(words.cast(pl.String).str.strip_chars(), days)
+            .collect()
+        )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise InputError("the Parquet file is damaged or cut short") from None
 
 
-def _frame(rows: Iterator[Row]) -> pl.DataFrame:
+def _frame(rows: Iterator[Row], *, decimal_points: bool = False) -> pl.DataFrame:
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise InputError("the file is empty")
@@ -88,7 +94,8 @@ def _frame(rows: Iterator[Row]) -> pl.DataFrame:
     layout = find_layout([[" ".join(unicodedata.normalize("NFKC", cell).split()) for cell in row] for _, row in head])
     names = unique_names(layout.header or [""] * layout.width)
     named = max((position for position, name in enumerate(layout.header or names, 1) if name), default=0)
-    columns = typed_columns(_cells(chain(head[layout.start :], rows), layout.width, named), names)
+    cells = _cells(chain(head[layout.start :], rows), layout.width, named)
+    columns = typed_columns(cells, names, decimal_points=decimal_points)
     frame = pl.DataFrame(
         [
             column

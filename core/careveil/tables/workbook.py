@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 
 import fastexcel
+import polars as pl
 
 from careveil.errors import InputError
 from careveil.tables.delimited import Row
@@ -27,11 +28,22 @@ def workbook_rows(content: bytes) -> Iterator[Row]:
         if len(tables) > 1:
             listed = ", ".join(f'"{sheet.name}"' for sheet in tables)
             raise InputError(f"the sheets {listed} each hold a table; save the one that is meant by itself")
-        frames = [sheet.to_polars().fill_null("") for sheet in tables]
+        frames = [_text(book, sheet) for sheet in tables]
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError):
         raise InputError("not a readable xlsx workbook; save it again, without a password") from None
     for frame in frames:
         yield from ((line, list(row)) for line, row in enumerate(frame.iter_rows(), 1) if any(map(str.strip, row)))
+
+
+def _text(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> pl.DataFrame:
+    """Every cell as text. The reader writes only nine decimals, so a number with more is read again as a number."""
+    exact = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    return pl.DataFrame(
+        [
+            number.cast(pl.String).zip_with((text.cast(pl.Float64, strict=False) != number).fill_null(False), text)
+            for text, number in zip(sheet.to_polars(), exact, strict=True)
+        ]
+    ).fill_null("")
 
 
 def _check_size(content: bytes) -> None:

@@ -168,3 +168,9 @@ def test_the_schema_accepts_studies_as_people_write_them():
     small = yaml.safe_load(SMALL)
     validator.validate(small | {"privacy": {"epsilon": "none"}, "horizon_days": 91, "cohort": {"index": "psa"}})
     assert not validator.is_valid(small | {"privcy": {}})
+
+
+def test_the_studies_in_the_manual_are_valid():
+    manual = (Path(__file__).parents[3] / "docs/studies.md").read_text()
+    examples = [block.partition("```")[0] for block in manual.split("```yaml")[1:]]
+    assert [parse_study(example).name for example in examples] == ["heart", "next-cycle", "spread"]

@@ -1,4 +1,5 @@
 import csv
+import datetime
 import gzip
 import io
 import re
@@ -165,6 +166,16 @@ def test_a_table_past_a_limit_is_refused(monkeypatch, limit, content):
     monkeypatch.setattr(limits, limit, 50_000)
     with pytest.raises(TooLargeError):
         parse_table(content)
+
+
+def test_a_workbook_keeps_its_numbers_exactly():
+    frame = parsed(workbook(data=[["small", "level", "codes"], [1.2345678e-11, 1.234, "1,2"]]))
+    assert frame.row(0)[:2] == (1.2345678e-11, 1.234)
+
+
+def test_parquet_durations_are_days_and_lists_are_dropped():
+    frame = pl.DataFrame({"stay": [datetime.timedelta(hours=36)], "at": [datetime.time(9)], "codes": [[1]]})
+    assert parsed(parquet(frame)).rows() == [(1.5, "09:00:00")]
 
 
 def test_a_stray_cell_in_the_far_corner_of_a_sheet_does_not_exhaust_memory():
