@@ -14,6 +14,32 @@ class Report(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
+class Interval(Report):
+    """Where nine outcomes in ten fall."""
+
+    low: float
+    high: float
+    basis: Literal["site", "consortium"] = "site"
+    """`site`: conformal, from this site's held-out patients. `consortium`: a rough one, from the federated run's own
+    error, for a site that has too few."""
+
+
+class Doubt(StrEnum):
+    """Why a prediction needs an expert's review."""
+
+    UNUSUAL = "unusual"
+    DISAGREEMENT = "disagreement"
+    UNSTABLE = "unstable"
+
+    @property
+    def words(self) -> str:
+        return {
+            Doubt.UNUSUAL: "This record is unlike those that the models learnt from.",
+            Doubt.DISAGREEMENT: "The models disagree about this patient.",
+            Doubt.UNSTABLE: "The network's answer is unusually unsteady for this patient.",
+        }[self]
+
+
 class Prediction(Report):
     """One target at one horizon."""
 
@@ -31,17 +57,28 @@ class Prediction(Report):
     """The day that it is about."""
     baseline: float | None
     """The value if nothing changes, which is what a model has to beat."""
+    interval: Interval | None = None
+    """For a value."""
+    problem_probability: float | None = None
+    """For a value whose issue has a threshold: the chance of being past it, by the site's held-out errors."""
+    calibrated: bool = False
+    """The weights, and the probability or interval, were fitted on this site's held-out patients."""
+    weights: dict[str, float] = {}
+    """Each model's part in the prediction, by the model's id. They add up to 1."""
+    needs_review: bool = False
+    doubts: list[Doubt] = []
 
 
 class Withheld(Report):
-    reason: Literal["dead", "outside_cohort", "stale", "sparse"]
+    reason: Literal["dead", "outside_cohort", "stale", "sparse", "no_model"]
     message: str
 
 
 class Forecast(Report):
-    """What one model says about one patient, or why it says nothing."""
+    """What the models of one study say together about one patient, or why they say nothing."""
 
     model: str
+    """The id of the first of them: the federated model, if there is one."""
     study: str
     title: str
     as_of: dt.datetime
