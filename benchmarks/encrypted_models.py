@@ -60,7 +60,7 @@ def square_network(x: Floats, y: Floats, hidden: Sequence[int] = (16,)) -> Model
 
 
 def tumour_network(channels: int = 16, lengths: tuple[int, int] = (1024, 2286)) -> tuple[Model, Floats]:
-    """The shape of OGHE (Colombo et al.), with synthetic genomes. Its last layer is fitted to them; its kernels are random."""
+    """The shape of OGHE (Colombo et al.), and synthetic genomes. The kernels are random; the last layer is fitted."""
     generator = np.random.default_rng(0)
     kind = generator.integers(11, size=330)
     copies = np.clip(np.rint(generator.normal(generator.normal(0, 0.5, (11, lengths[0]))[kind])), -2, 2)

@@ -59,7 +59,7 @@ class Windows:
 
 
 def lower(model: Model, protection: Protection | None) -> Lowered:
-    """Interval arithmetic bounds each hidden value, which is then divided by its bound; the next weights make up for it."""
+    """Each hidden value is divided by its bound from interval arithmetic, and the next weights make up for it."""
     for number, layer in enumerate(model.layers, 1):
         if not isinstance(layer, Affine | Square | Forest):
             raise RefusedError(

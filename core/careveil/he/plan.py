@@ -4,6 +4,7 @@ import hashlib
 import math
 from dataclasses import asdict, astuple, dataclass, fields
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from careveil.errors import InputError, TooLargeError
@@ -191,7 +192,7 @@ def _sound(plan: Plan) -> bool:
             working_bytes(t, plan.degree, level) <= MOST_CIPHERTEXT_BYTES
             for t, level in zip(tilings, plan.levels, strict=False)
         )
-        and all(a.outputs == b.inputs for a, b in zip(tilings, tilings[1:], strict=False))
+        and all(a.outputs == b.inputs for a, b in pairwise(tilings))
         and [bool(stage.roots) for stage in plan.stages] == [True] * (len(tilings) - 1) + [False]
         and all(
             len(stage.roots) <= len(plan.prime_bits) and all(map(math.isfinite, stage.roots)) for stage in plan.stages

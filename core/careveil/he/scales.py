@@ -65,7 +65,7 @@ class Scales:
 
 
 def choose_scales(demand: Demand, layout: Layout) -> Scales | None:
-    """The fewest primes, then the fewest in the reply, then the fewest bits; None if nothing is secure at this degree."""
+    """The fewest primes, then the smallest reply, then the fewest bits; None if nothing is secure at this degree."""
     most, secure = secure_bits(layout.degree), []
     for excess in _EXCESSES:
         scales = _Budget(demand, layout, excess).scales()
@@ -77,7 +77,7 @@ def choose_scales(demand: Demand, layout: Layout) -> Scales | None:
 
 
 class _Budget:
-    """For a special prime with about `excess` bits fewer than the others. That saves bits, and makes rotations noisier."""
+    """For a special prime about `excess` bits shorter than the others, which saves bits and makes rotations noisier."""
 
     def __init__(self, demand: Demand, layout: Layout, excess: int) -> None:
         self.demand, self.layout, self.excess = demand, layout, excess

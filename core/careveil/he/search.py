@@ -118,7 +118,7 @@ class _Costs:
 
     def total(self) -> float:
         stages = sum(self.stage(index, tiling) for index, tiling in enumerate(self.layout.tilings))
-        return self.blocks * stages * (self.layout.degree / 8192) ** 1.07
+        return self.blocks * stages * math.pow(self.layout.degree / 8192, 1.07)
 
     def stage(self, index: int, tiling: Tiling) -> float:
         """One block through one step, with the encryption before the first and the decryption after the last."""

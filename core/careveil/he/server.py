@@ -39,7 +39,8 @@ class Server:
     def evaluate(self, request: bytes) -> bytes:
         """The reply. Each of its slots holds a score, a copy of one, or zero."""
         envelope = self._plan.open_request(request, self.key_id)
-        block, replies = self._plan.stages[0].tiling.inputs, []
+        block = self._plan.stages[0].tiling.inputs
+        replies: list[bytes] = []
         for start in range(0, len(envelope.parts), block):
             parts = envelope.parts[start : start + block]
             values = [serial.load_ciphertext(self._ring, part, self._ring.top, seeded=True) for part in parts]

@@ -81,7 +81,8 @@ def _goes_left(
 def _failures(forest: Forest, goes_left: Affine | None) -> tuple[Affine, Floats]:
     """For each leaf, the number of failed tests on its path; and the leaves' values."""
     entries: list[tuple[int, int, int]] = []
-    lefts, values, first = [], [], 0
+    values: list[Floats] = []
+    lefts, first = [], 0
     for tree in forest.trees:
         number = (first + np.cumsum(tree.left >= 0) - 1).tolist()
         first += len(tree.splits)

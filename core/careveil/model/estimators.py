@@ -32,6 +32,8 @@ _SUPPORT_VECTORS = (svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR)
 def convert(fitted: Any, bounds: Bounds, names: Sequence[str]) -> Model:
     fitted = getattr(fitted, "best_estimator_", fitted)
     *transformers, estimator = _steps(fitted)
+    layers: list[Layer]
+    known: Sequence[str]
     if isinstance(estimator, str | Path) or hasattr(estimator, "save_raw"):
         booster = xgboost_trees.read(estimator)
         layers, outputs = [booster.forest], booster.outputs
@@ -101,7 +103,9 @@ def _network(fitted: Any) -> Converted:
         raise InputError("an MLP with the Poisson loss has a logarithmic link, which models do not have")
     between = [] if fitted.activation == "identity" else [Activation(fitted.activation)]
     affines = [Affine(weights.T, bias) for weights, bias in zip(fitted.coefs_, fitted.intercepts_, strict=True)]
-    layers: list[Layer] = [layer for affine in affines for layer in (*between, affine)][len(between) :]
+    layers: list[Layer] = [affines[0]]
+    for affine in affines[1:]:
+        layers += [*between, affine]
     return layers, _outputs(fitted, "logistic", fitted.n_outputs_)
 
 

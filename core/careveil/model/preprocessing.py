@@ -75,4 +75,4 @@ class Preprocessing:
             return rows
         if absent := [name for name in self.names if name not in rows.columns]:
             raise InputError(f"the table lacks columns that the model needs: {', '.join(absent)}")
-        return rows[list(self.names)]  # type: ignore[index,no-any-return,call-overload]
+        return rows[list(self.names)]  # type: ignore[index]

@@ -1,5 +1,7 @@
 """Running models encrypted, and making random ones."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from careveil import he
@@ -31,7 +33,7 @@ def assert_agrees(model, rows, batch=1, **options):
 def network(widths, size=1.0, seed=0, bounds=(-1, 2), **options):
     generator = np.random.default_rng(seed)
     layers = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         weights = generator.normal(size=(outputs, inputs)) * size / np.sqrt(inputs)
         layers += [Square(), Affine(weights, generator.normal(size=outputs) * size)]
     return Model.from_layers(layers[1:], bounds, **options)

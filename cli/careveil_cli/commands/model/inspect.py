@@ -50,7 +50,7 @@ def _encrypted(trial: dict[str, Any]) -> Iterator[str]:
         yield trial["refused"]
         return
     bits = ", ".join(map(str, trial["prime_bits"]))
-    yield f"parameters: CKKS of degree {trial['degree']} with primes of {bits} bits; {trial['security_bits']}-bit security"
+    yield f"CKKS: degree {trial['degree']}, primes of {bits} bits; {trial['security_bits']}-bit security"
     yield f"scores: never further than {trial['score_bound']:.4g} from zero"
     yield f"error: at most {trial['error_bound']:g}; {trial['observed_error']:.1e} in one trial"
     yield f"evaluation keys, sent once: {decimal(trial['key_bytes'])}"
