@@ -6,8 +6,10 @@ import pytest
 
 from careveil.facts import Consent, Merge
 from careveil.features import PATIENT, encode
+from careveil.federation import plan_for
 from careveil.model import Output
 from careveil.study import parse_study
+from careveil_edge.ledger import charges
 from careveil_edge.records.training import training_frame
 from tests.edge.clinic import linear_model
 
@@ -52,10 +54,17 @@ def test_a_table_without_ids_needs_the_admins_word(clinic):
 
 
 def test_importing_rows_without_ids_again_brings_no_new_budget(clinic):
+    limit, plan = charges.Limit(), plan_for(WITHOUT_IDS)
     put(clinic, WITHOUT_IDS, TABLE, distinct_patients=True)
-    charged = rows(clinic, WITHOUT_IDS).pseudonyms
-    put(clinic, WITHOUT_IDS, TABLE.reverse().with_columns(pl.col("Age") + 1), distinct_patients=True)
-    assert rows(clinic, WITHOUT_IDS).pseudonyms == charged
+    with clinic.edge.database.write() as connection:
+        charges.charge(connection, "run", plan, charged := rows(clinic, WITHOUT_IDS).pseudonyms[1:], limit)
+        once = charges.spending_of(connection, charged[0], limit)
+    for table in (TABLE.head(1), pl.concat([TABLE, TABLE.reverse()])):
+        put(clinic, WITHOUT_IDS, table, distinct_patients=True)
+    with clinic.edge.database.read() as connection:
+        spent = [charges.spending_of(connection, row, limit) for row in rows(clinic, WITHOUT_IDS).pseudonyms]
+    assert once.epsilon > 2
+    assert spent == [once] * 6
 
 
 @pytest.mark.parametrize(
