@@ -1,6 +1,5 @@
 """Gradient-boosted trees from summed histograms."""
 
-from careveil.errors import InputError
 from careveil.federation.stages import Recipe
 from careveil.learners.moments import describing
 from careveil.learners.rescaling import rescaling
@@ -14,9 +13,7 @@ _RESCALING_SHARE = 0.07
 
 
 def recipe(study: Study) -> Recipe:
-    if study.learner.rounds is not None:
-        raise InputError("the rounds of trees follow from their number; replace learner.rounds by learner.trees.count")
-    boosting = Boosting(study)
+    boosting = Boosting(_within_rounds(study))
     assert boosting.objective.losses
     private = study.privacy.epsilon is not None
     growing = (
@@ -27,3 +24,14 @@ def recipe(study: Study) -> Recipe:
         start=boosting.carried_over,
         model=boosting.model,
     )
+
+
+def _within_rounds(study: Study) -> Study:
+    """With no more trees than the study's rounds allow: a round a tree under differential privacy, else one a level."""
+    rounds, trees = study.learner.rounds, study.learner.trees
+    if rounds is None:
+        return study
+    depth = trees.depth if study.privacy.epsilon else min(trees.depth, rounds)
+    count = min(trees.count, rounds if study.privacy.epsilon else rounds // depth)
+    learner = study.learner.model_copy(update={"trees": trees.model_copy(update={"count": count, "depth": depth})})
+    return study.model_copy(update={"learner": learner})

@@ -129,8 +129,13 @@ def test_a_constant_target_or_one_deep_tree_still_gives_a_model():
     assert trained(study, cohort(4000)).layers[0].depth == 8
 
 
-def test_a_time_to_an_event_and_a_number_of_rounds_are_refused():
+def test_a_time_to_an_event_is_refused():
     with pytest.raises(InputError, match="use hazard"):
         plan_for(study_of("died", learner="trees"))
-    with pytest.raises(InputError, match=r"learner\.trees\.count"):
-        plan_for(study_of("ill", learner="trees", rounds=5))
+
+
+@pytest.mark.parametrize(("epsilon", "rounds", "trees"), [(3, 7, 7), (None, 7, 2), (None, 2, 1)])
+def test_the_study_s_rounds_cap_the_number_of_trees(epsilon, rounds, trees):
+    run = list(steps(dealt(study_of("ill", learner="trees", epsilon=epsilon, rounds=rounds), cohort(300))))
+    assert sum(each.stage == "training" for each in run) <= rounds
+    assert len(run[-1].model().layers[0].trees) == trees
