@@ -1,5 +1,6 @@
 """What the commands that work through the gateway share."""
 
+import gc
 import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -20,6 +21,7 @@ from careveil_gateway.intake.sources import Source
 from careveil_gateway.service import Gateway
 
 _REJECTS_SHOWN = 100
+_THIS_MACHINE = {"127.0.0.1", "::1", "localhost", "0.0.0.0", "::"}
 
 
 @contextmanager
@@ -27,7 +29,7 @@ def open_gateway(directory: Path) -> Iterator[Gateway]:
     """The site's gateway. An edge node that lives in this directory is run in this process, serving or not."""
     with closing(Gateway(directory)) as gateway:
         address = Address.load(directory, "edge")
-        if address.url:
+        if address.url or address.host not in _THIS_MACHINE:
             yield gateway
             return
         from careveil_edge.service import Edge
@@ -64,6 +66,7 @@ def read_files(paths: Iterable[Path], source: Source, take: Callable[[list[Part]
     """Pass the files' items to `take`, showing progress. A file in no known format is only an error if it was named."""
     named = list(paths)
     files = files_under(named)
+    gc.freeze()  # Or every full collection would walk through the imported libraries again.
     with progress() as display:
         task = display.add_task("Reading", total=sum(path.stat().st_size for path in files))
 

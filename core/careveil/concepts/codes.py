@@ -33,7 +33,7 @@ class Concept:
     molar_mass: float | None = None
     """In g/mol, to convert between mass and amount."""
     conversions: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
-    """Factor and offset from units that UCUM cannot convert, or would convert wrongly."""
+    """Factor and offset from units that UCUM would convert wrongly, or so common that loading its tables would show."""
 
     @property
     def is_event(self) -> bool:

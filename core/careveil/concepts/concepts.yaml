@@ -142,6 +142,7 @@ concepts:
     unit: mmol/L
     range: [0.5, 40]
     molar_mass: 386.65
+    conversions: {mg/dL: [0.02586318376, 0]}
     codes: {loinc: 2093-3 14647-2†}
   cholesterol_hdl:
     label: HDL cholesterol
@@ -149,6 +150,7 @@ concepts:
     unit: mmol/L
     range: [0.05, 8]
     molar_mass: 386.65
+    conversions: {mg/dL: [0.02586318376, 0]}
     codes: {loinc: 2085-9 14646-4†}
   cholesterol_ldl:
     label: LDL cholesterol
@@ -156,15 +158,23 @@ concepts:
     unit: mmol/L
     range: [0.05, 30]
     molar_mass: 386.65
+    conversions: {mg/dL: [0.02586318376, 0]}
     codes: {loinc: 18262-6 13457-7† 2089-1† 22748-8†}
   triglycerides:
-    {label: Triglycerides, kind: measurement, unit: mmol/L, range: [0.05, 100], molar_mass: 885.7, codes: {loinc: 2571-8}}
+    label: Triglycerides
+    kind: measurement
+    unit: mmol/L
+    range: [0.05, 100]
+    molar_mass: 885.7
+    conversions: {mg/dL: [0.01129050469, 0]}
+    codes: {loinc: 2571-8}
   glucose:
     label: Blood glucose
     kind: measurement
     unit: mmol/L
     range: [0.5, 80]
     molar_mass: 180.16
+    conversions: {mg/dL: [0.0555062167, 0]}
     codes: {loinc: 2339-0 2345-7† 15074-8}
   hba1c:
     label: HbA1c

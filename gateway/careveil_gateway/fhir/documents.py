@@ -11,17 +11,16 @@ from msgspec.structs import replace
 from careveil.errors import InputError, TooLargeError
 from careveil_gateway.fhir import clinical, references
 from careveil_gateway.fhir import resources as r4
-from careveil_gateway.fhir.decoding import DECODERS, HEAD, decode
+from careveil_gateway.fhir.decoding import DECODERS, HEAD, decode, type_of
 from careveil_gateway.fhir.statuses import refuse_modifiers
 from careveil_gateway.fhir.translation import Read, Translator
-from careveil_gateway.fhir.versions import EarlierVersionError, refuse_earlier_version
+from careveil_gateway.fhir.versions import EarlierVersionError, is_r4_type, refuse_earlier_version
 from careveil_gateway.intake.formats import MAX_RECORDS, UnknownFormatError, too_many
 from careveil_gateway.intake.items import Deletion, Item, Reject, Skip
 from careveil_gateway.intake.sources import Source
 
 _BUNDLE = msgspec.json.Decoder(r4.Bundle)
 _ARRAY = msgspec.json.Decoder(list[Raw])
-_TYPE_NAME = re.compile(r"[A-Z][A-Za-z]{2,40}")
 _ARRAY_START = re.compile(rb"\s*\[")
 
 
@@ -68,10 +67,11 @@ class _Reading:
             kinds = [self._take(raw, f"{prefix}item {number}", "", 1) for number, raw in enumerate(resources, 1)]
             if resources and not any(kinds):
                 raise UnknownFormatError("it is a JSON array, but not of FHIR resources: none has a resourceType")
-        elif (kind := decode(HEAD, content).resource_type) == "Bundle":
+        elif (kind := type_of(content)) == "Bundle":
             bundle = decode(_BUNDLE, content)
             document.bundle_type, document.slots = bundle.type, self._take_bundle(bundle, prefix, 1)
         elif kind:
+            decode(HEAD, content)  # Malformed JSON is a fault of the document, whatever the type.
             position = position or "the resource"
             document.slots = [Slot(position, self._take(content, position, "", 1, known_as), None)]
         else:
@@ -123,7 +123,7 @@ class _Reading:
         """Returns the resource's type, or nothing if it has none."""
         kind = ""
         try:
-            kind = decode(HEAD, raw).resource_type
+            kind = type_of(raw)
             if kind in DECODERS:
                 self._read += 1
                 resource = self._decode(kind, raw)
@@ -135,13 +135,13 @@ class _Reading:
                 self._translator.index(read)
             elif kind == "Bundle":
                 self._take_bundle(decode(_BUNDLE, raw), f"{position}, ", depth + 1)
-            elif _TYPE_NAME.fullmatch(kind):
-                refuse_earlier_version(kind)
+            elif is_r4_type(kind):
                 self._items.append(Skip(position, kind))
                 if full_url.startswith("urn:"):
                     self._translator.note_other(full_url)
             else:
-                raise InputError("it has no valid resourceType")
+                refuse_earlier_version(kind)
+                raise InputError("its resourceType is missing, or not one of FHIR R4's")
         except InputError as error:
             if isinstance(error, EarlierVersionError):
                 self._earlier.append(error)

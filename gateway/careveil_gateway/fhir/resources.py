@@ -4,16 +4,11 @@ Of what is declared here, only codes, numbers and dates become facts. Ids, refer
 hashes; a name, a birth date and a record number are sealed at the gateway; a postcode is used and dropped.
 """
 
-from typing import Annotated
-
-import msgspec
 from msgspec import Raw, Struct
 
 from careveil.facts import Comparator
 
 NOTHING = Raw(b"null")
-
-Integer = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
 class Element(Struct, rename="camel", frozen=True, gc=False):
@@ -123,7 +118,7 @@ class Valued(Backbone, frozen=True):
     code: Coded = Coded()
     value_quantity: Quantity | None = None
     value_codeable_concept: Coded | None = None
-    value_integer: Integer | None = None
+    value_integer: float | None = None
     value_boolean: bool | None = None
     value_string: str | None = None
     value_range: Element | None = None
@@ -151,7 +146,7 @@ class Observation(Clinical, frozen=True):
     focus: tuple[Reference, ...] = ()
     value_quantity: Quantity | None = None
     value_codeable_concept: Coded | None = None
-    value_integer: Integer | None = None
+    value_integer: float | None = None
     value_boolean: bool | None = None
     value_string: str | None = None
     value_range: Element | None = None
@@ -217,7 +212,7 @@ class AnswerCoding(Element, frozen=True):
 
 
 class Answer(Backbone, frozen=True):
-    value_integer: Integer | None = None
+    value_integer: float | None = None
     value_decimal: float | None = None
     value_string: str | None = None
     value_coding: AnswerCoding | None = None

@@ -43,7 +43,7 @@ def _unwrapped(content: bytes) -> tuple[str, bytes]:
     """The type and text of the resource, which clients may wrap in Parameters."""
     if is_xml(content):
         root = parse_xml(content)
-        wrapped = root.find("./parameter/resource/*", {None: NAMESPACE}) if root.tag.endswith("}Parameters") else None
+        wrapped = root.find("f:parameter/f:resource/*", {"f": NAMESPACE}) if root.tag.endswith("}Parameters") else None
         root = root if wrapped is None else wrapped
         return etree.QName(root).localname, etree.tostring(root)
     resource = decode(_OBJECT, content)

@@ -1,11 +1,19 @@
-"""Recognising the FHIR versions before R4, whose resources would be misread."""
+"""Telling R4 from the FHIR versions before it, whose resources would be misread."""
 
+import importlib.util
+import re
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from careveil.errors import InputError
+from careveil_gateway.fhir.resources import TYPES
 
+_CAMEL_CASE = re.compile(r"([A-Z][a-z]+){1,6}")
+_READ = {kind.lower() for kind in TYPES}
+_NOT_IN_R4B = re.compile(r"(MedicinalProduct|Substance)[A-Za-z]{0,24}|(Effect|Risk)EvidenceSynthesis")
 _GONE = {
     **dict.fromkeys(("MedicationOrder", "DiagnosticOrder", "Conformance", "DeviceUseRequest"), "DSTU2"),
     **dict.fromkeys(("ProcedureRequest", "ReferralRequest"), "DSTU2 or STU3"),
@@ -14,6 +22,21 @@ _GONE = {
 
 class EarlierVersionError(InputError):
     """The input is FHIR, but not R4."""
+
+
+def is_r4_type(kind: str) -> bool:
+    """A misspelt type must not pass for one of those that are skipped."""
+    if not _CAMEL_CASE.fullmatch(kind) or kind.lower() in _READ:
+        return False
+    return kind.lower() in _r4b_types() or _NOT_IN_R4B.fullmatch(kind) is not None
+
+
+@cache
+def _r4b_types() -> set[str]:
+    """The library has a module for each. Listing them is instant, and importing it is not."""
+    library = importlib.util.find_spec("fhir.resources")
+    assert library and library.origin
+    return {path.stem for path in Path(library.origin).with_name("R4B").glob("*.py")}
 
 
 def refuse_earlier_version(kind: str, content: bytes | msgspec.Raw | None = None) -> None:

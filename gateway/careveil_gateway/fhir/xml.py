@@ -29,7 +29,7 @@ def parse_xml(content: bytes) -> etree._Element:
         if "Excessive depth" in error.msg:
             raise TooLargeError("XML may be nested at most 256 deep") from None
         raise InputError(f"the XML is malformed at line {error.position[0]}, column {error.position[1]}") from None
-    if root.getroottree().docinfo.doctype:
+    if root.getroottree().docinfo.internalDTD is not None:
         raise InputError("XML with a DOCTYPE is not read")
     return root
 

@@ -98,7 +98,8 @@ class Register:
                     continue
                 if system == self._system or system in self._synonyms or (is_record_number and not system):
                     found.numbers[self._keys.digest("patient", value)] = value
-                elif system:
+                # A record number is an alias too: it may have come before the site knew its system.
+                if system and system != RECORD_NUMBER:
                     found.identifiers.append(self._keys.digest("identifier", system, value))
         return found
 

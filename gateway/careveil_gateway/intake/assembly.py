@@ -39,6 +39,7 @@ Enricher = Callable[[Person], list[Fact] | None]
 
 _CODES = msgspec.msgpack.Decoder(tuple[Code, ...])
 _LONGEST_NAME = 200
+_FIRST = {Person, Drug}
 
 
 @dataclass
@@ -81,9 +82,7 @@ class Assembly:
             self._load(connection, part, release_all)
         said = (it for item in part.items if isinstance(item, Entry) and item.counts for it in item.statements)
         self._scores = score_all((it for it in said if isinstance(it, Answers)), self._catalogue, part.report)
-        first = (item for item in part.items if isinstance(item, Person | Drug))
-        then = (item for item in part.items if not isinstance(item, Person | Drug))
-        for item in (*first, *then):
+        for item in sorted(part.items, key=lambda item: type(item) not in _FIRST):
             try:
                 self._apply(item, part)
             except InputError as error:
@@ -265,7 +264,7 @@ class Assembly:
 
 
 def _subjects(item: Item) -> tuple[Subject, ...]:
-    if isinstance(item, Entry | Person | Permission):
+    if isinstance(item, (Entry, Person, Permission)):
         return (item.subject,)
     if isinstance(item, Link):
         return item.retired, item.surviving

@@ -45,7 +45,8 @@ def store(gateway: Gateway, user: str, parts: list[Part], *, atomic: bool = Fals
                     raise RejectedError(part.report.rejects)
             batch = assembly.take_batch()
             assembly.save(connection)
-            patients = sorted({record.patient for record in batch.records if record.patient})
+            named = [it.patient for it in batch.records] + [it.patient for it in batch.consents]
+            patients = sorted({*filter(None, named), *(merge.retired for merge in batch.merges)})
             records = sum(len(part.items) for part in parts)
             gateway.audit.record(connection, user, "intake.store", patients, records=records)
             gateway.edge.store(user, batch)

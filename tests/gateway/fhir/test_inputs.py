@@ -74,6 +74,8 @@ def test_every_spelling_gives_the_same_facts(tmp_path, spelling):
         (SPELLINGS["sorted and indented"].replace(b'"final",', b'"final"'), "malformed at line"),
         (SPELLINGS["gzip"][:-12], "gzip data is damaged"),
         (SPELLINGS["bundle"].decode().encode("utf-16"), "UTF-16"),
+        (SPELLINGS["bundle"].replace(b"Bundle", b"BUNDLE"), "not one of FHIR R4's"),
+        (b'{"resourceType": "Obsevation"}', "not one of FHIR R4's"),
         (XML[:-5], "XML is malformed at line"),
         (b'<!DOCTYPE a [<!ENTITY x "y">]><Patient xmlns="http://hl7.org/fhir"><id value="&x;"/></Patient>', "DOCTYPE"),
         (b'<Patient xmlns="http://hl7.org/fhir">' + b"<a>" * 300 + b"</a>" * 300 + b"</Patient>", "256 deep"),

@@ -136,6 +136,13 @@ def test_a_site_that_names_no_system_takes_the_first_and_keeps_others_apart(make
     assert hospital.call("/api/v1/analytics", {"value": "1"}).status_code == 200
 
 
+def test_what_came_before_the_site_knew_its_system_is_not_lost(make_hospital):
+    hospital, number = make_hospital(identifier_system=None), {"system": MRN, "value": "4711"}
+    hospital.send(observation(subject={"identifier": number}))
+    hospital.send(patient(identifier=[number | {"type": coded("", "MR")}]))
+    assert (hospital.values("weight"), len(hospital.patients())) == ([70], 1)
+
+
 def test_changing_the_identifier_system_is_refused_unless_it_is_a_new_name(hospital, monkeypatch):
     hospital.send(patient())
     monkeypatch.setenv("CAREVEIL_GATEWAY_IDENTIFIER_SYSTEM", "urn:other")

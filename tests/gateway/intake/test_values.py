@@ -96,6 +96,13 @@ def test_units_are_converted(concept, value, unit, expected):
     assert convert(value, unit, catalogue()[concept], catalogue()) == pytest.approx(expected, rel=1e-3)
 
 
+def test_the_listed_factors_are_those_that_ucum_gives():
+    listed = [concept for concept in catalogue().values() if "mg/dL" in concept.conversions]
+    assert listed
+    for concept in listed:
+        assert convert(100, "mg/dL", concept, catalogue()) == pytest.approx(convert(1, "g/L", concept, catalogue()))
+
+
 @given(st.text("kgmLs/.*^-019[]{}()%", max_size=14))
 def test_any_unit_is_converted_or_refused(unit):
     try:
@@ -224,7 +231,7 @@ def test_a_questionnaire_becomes_its_scales(hospital):
             "extension": [{"url": "http://hl7.org/fhir/StructureDefinition/ordinalValue", "valueDecimal": 4}],
         }
     }
-    c30 = answers(C30 | {"q10": 1, "q12": {"valueCoding": {"code": "3"}}, "q18": weighted})
+    c30 = answers(C30 | {"q10": 1.0, "q12": {"valueCoding": {"code": "3"}}, "q18": weighted})
     c30["item"] = [{"linkId": "page-1", "item": c30["item"]}]
     phq = answers({"/44260-8": {"valueCoding": {"code": "LA6569-3"}}}, "http://loinc.org/q/44249-1|2.7", "r2")
     hospital.send(patient(), c30, phq)
