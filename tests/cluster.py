@@ -70,6 +70,7 @@ class Cluster(ExitStack):
         ports = free_ports(replicas)
         write_settings(directory / CLOUD, {"node": {"name": CLOUD}, "cloud": {"port": ports[0]}})
         self.cloud = self.enter_context(closing(Cloud(directory / CLOUD)))
+        self.cloud.check_ready()
         try:
             for number, port in enumerate(ports):
                 self._recipes[CLOUD + "'" * number] = (directory / CLOUD, service, {"CAREVEIL_CLOUD_PORT": str(port)})

@@ -1,13 +1,15 @@
 """What the cloud does when a site calls. These calls are also the only clock: they enforce the deadlines."""
 
 import time
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, func, select, update
 
 from careveil import aggregation
 from careveil.errors import NotFoundError
-from careveil.wire.federation_pb2 import Decision, Instruction, Listed, News, Offer, SiteKeys, Turn
+from careveil.wire.federation_pb2 import Decision, Instruction, Listed, News, Offer, SiteKeys, Task, Turn
 from careveil_cloud.changes import NEWS, revision
 from careveil_cloud.registry import models
 from careveil_cloud.runs import coordinator
@@ -93,10 +95,13 @@ def exchange(cloud: Cloud, site: str, run_id: str, turn: Turn) -> Instruction:
     if turn.charged:
         with cloud.database.write() as connection:
             connection.execute(_SET_MEMBER, {"run_id": run_id, "caller": site, "charged": True})
-    if turn.answer:
-        _take(cloud, site, run_id, turn)
-    while True:
+    place = _place(cloud, site, run_id)
+    # An answer that is late, or is here already, is dropped.
+    if turn.answer and place.task and place.step == turn.step:
+        if _take(cloud, site, run_id, Task.FromString(place.task), turn.answer):
+            cloud.changes.wait(topic(run_id), place.revision, _seconds_until(place.deadline, give_up))
         place = _place(cloud, site, run_id)
+    while True:
         over = place.state not in OPEN or place.standing not in ("accepted", "lost")
         if over or (place.task and place.standing == "accepted") or time.time() >= give_up:
             task = None if over else place.task
@@ -108,25 +113,30 @@ def exchange(cloud: Cloud, site: str, run_id: str, turn: Turn) -> Instruction:
         else:
             deadline = place.deadline if place.state == "running" else None
             cloud.changes.wait(topic(run_id), place.revision or 0, _seconds_until(deadline, give_up))
+        place = _place(cloud, site, run_id)
 
 
-def _take(cloud: Cloud, site: str, run_id: str, turn: Turn) -> None:
-    """An answer that is late, or is here already, is dropped."""
+def _take(cloud: Cloud, site: str, run_id: str, task: Task, answer: bytes) -> bool:
+    """Store the answer, or finish the step with it. True if the step still waits for others."""
+    aggregation.check(
+        _as_submitted(cloud, run_id).terms(task.number, task.roster, task.length), task.sum_request, site, answer
+    )
+    member = {"run_id": run_id, "caller": site}
+    with cloud.database.write() as connection:
+        if tuple(connection.execute(_LOCK, member).one()) != (task.step, "running"):
+            return False
+        if connection.scalar(_OTHERS_OWING, member | {"step": task.step}):
+            connection.execute(_SET_MEMBER, member | {"answered": task.step, "answer": answer})
+            return True
+    coordinator.complete_step(cloud, run_id, task.step, site, answer)
+    return False
+
+
+@lru_cache(maxsize=64)
+def _as_submitted(cloud: Cloud, run_id: str) -> Run:
+    """Only for what never changes, the study and the keys. Reading them for each answer would cost sites squared."""
     with cloud.database.read() as connection:
-        run = read_run(connection, run_id)
-    if (run.state, run.step) != ("running", turn.step) or site not in run.awaited:
-        return
-    task = run.task
-    aggregation.check(run.terms(task.number, task.roster, task.length), task.sum_request, site, turn.answer)
-    if run.awaited != [site]:
-        member = {"run_id": run_id, "caller": site}
-        with cloud.database.write() as connection:
-            if tuple(connection.execute(_LOCK, member).one()) != (turn.step, "running"):
-                return
-            if connection.scalar(_OTHERS_OWING, member | {"step": turn.step}):
-                connection.execute(_SET_MEMBER, member | {"answered": turn.step, "answer": turn.answer})
-                return
-    coordinator.complete_step(cloud, run_id, turn.step, site, turn.answer)
+        return replace(read_run(connection, run_id), task_bytes=None, coordinator=None)
 
 
 def _take_back(cloud: Cloud, run: Run, site: str) -> None:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Literal
 
 from pydantic import ValidationError
-from sqlalchemy import ColumnElement, Connection, false, or_, select, update
+from sqlalchemy import ColumnElement, Connection, case, false, or_, select, update
 
 from careveil import trust
 from careveil.errors import InputError, NotFoundError
@@ -61,7 +61,9 @@ def note(connection: Connection, offer: Offer) -> None:
         name = "?"
     new = {"run": offer.run, "study": name, "received": time.time(), "decision": "waiting"}
     row = new | {"state": offer.state, "reason": offer.reason, "offer": offer.SerializeToString()}
-    changes = {"state": offer.state} | ({"reason": offer.reason} if offer.reason else {})
+    # A site that left a run knows better why than the cloud does.
+    reason = case((offers.c.decision == "declined", offers.c.reason), else_=offer.reason)
+    changes = {"state": offer.state, "reason": reason}
     # Threads and commands each hear news, in any order, and a run never goes back.
     is_newer = or_(*(offers.c.state == state for state in takewhile(lambda state: state != offer.state, OPEN)), false())
     statement = upsert(connection, offers).on_conflict_do_update(index_elements=["run"], set_=changes, where=is_newer)

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Executable, select
 
 from careveil.service.database import upsert
 from careveil_edge.uplink.tables import sent
 
 Kind = Literal["contribution", "ciphertext", "control"]
 """A control message holds nothing derived from patients."""
+
+# By dialect. Building the statement takes longer than running it, and every message waits for it.
+_ADD: dict[str, Executable] = {}
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,13 @@ class Sent:
 def add(
     connection: Connection, route: str, sha256: str, kind: Kind, study: str | None, size: int, epsilon: float
 ) -> None:
+    if connection.dialect.name not in _ADD:
+        statement = upsert(connection, sent)
+        again = {"last": statement.excluded.last, "times": sent.c.times + 1}
+        _ADD[connection.dialect.name] = statement.on_conflict_do_update(index_elements=["route", "sha256"], set_=again)
     now = time.time()
-    again = {"last": now, "times": sent.c.times + 1}
     message = {"route": route, "sha256": sha256, "kind": kind, "study": study, "size": size, "epsilon": epsilon}
-    connection.execute(
-        upsert(connection, sent).on_conflict_do_update(index_elements=["route", "sha256"], set_=again),
-        message | {"first": now, "last": now, "times": 1},
-    )
+    connection.execute(_ADD[connection.dialect.name], message | {"first": now, "last": now, "times": 1})
 
 
 def list_sent(

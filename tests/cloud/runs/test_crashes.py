@@ -101,7 +101,7 @@ def test_a_run_survives_many_kills(tmp_path, aggregation, epsilon, seed):
 
 def test_the_polls_of_the_others_drop_a_site_that_stays_dead(tmp_path):
     with Cluster(tmp_path, NAMES[:3], service=TappedCloud) as cluster:
-        run = begin(cluster, study_with(learner={"rounds": 60}), round_seconds=3)
+        run = begin(cluster, study_with(learner={"rounds": 120}), round_seconds=3)
         wait_until(lambda: read(cluster.cloud, read_run, run).members["south"].answered)
         cluster.kill("south")
 

@@ -13,7 +13,7 @@ from careveil_edge.studies import approval
 from careveil_edge.training import news
 from careveil_edge.training.rounds import RESTORED
 from careveil_edge.uplink.record import list_sent
-from tests.consortium import EXACT, NAMES, charges, read, simulated, site_run, study_with, table
+from tests.consortium import EXACT, NAMES, PRIVATE, charges, load, read, simulated, site_run, study_with, table
 from tests.core.aggregation.sums import SCHEMES, need_scheme
 from tests.serving import wait_until
 
@@ -53,6 +53,19 @@ def test_a_private_run_goes_on_without_a_lost_site_and_says_so(consortium, aggre
     assert "goes on with east, north" in consortium.told(run)
     assert len(read(east, list_sent, kind="contribution")) <= consortium.status(run).rounds
     assert len(charges(east)) == 1
+
+
+def test_losing_a_site_in_the_very_first_round_spoils_no_model(consortium):
+    for edge in consortium.hospitals(3):
+        load(edge, PRIVATE, table(edge.node_name, 1500))
+    is_cut = consortium.cut_off("south", step=1)
+    run = consortium.submit(study_with(learner={"rounds": 20}))
+    is_cut()
+
+    lose(consortium, run, "south")
+
+    low, high = consortium.finished(run).predict([[55, -1], [55, 1]])[:, 0]
+    assert low < 0.3 < 0.7 < high
 
 
 def test_a_lost_site_takes_part_again_without_a_second_charge(consortium):

@@ -154,7 +154,7 @@ def test_a_site_leaves_when_asked_for_a_sum_that_it_did_not_approve(consortium, 
 
     consortium.rewrite = rewrite
     consortium.approve(run := consortium.submit(study))
-    consortium.ended(run)
+    wait_until(lambda: site_run(east, run).state not in ("gathering", "running"))
 
     assert reason in site_run(east, run).reason
     assert [turn.step for turn in consortium.answers("east")] == [1]
