@@ -53,7 +53,8 @@ class Circuit:
             spec, weights = Spec.from_bytes(public), wire.Weights.FromString(private)
             layers = tuple(map(file.read_affine, weights.layers))
             tilings = [stage.tiling for stage in spec.stages]
-            if [layer.weights.shape for layer in layers] != [(t.groups * t.rows, t.columns) for t in tilings]:
+            shapes = [(t.groups * t.rows, t.columns * (1 + (spec.doubled and not at))) for at, t in enumerate(tilings)]
+            if [layer.weights.shape for layer in layers] != shapes:
                 raise ValueError("the layers do not fit the plan")
             return cls(spec, layers, file.unpack(weights.shares).reshape(tilings[-2].rows) if weights.shares else None)
 

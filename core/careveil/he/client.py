@@ -24,7 +24,9 @@ class Client:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._ring = spec.ring
-        self._sources = spec.stages[0].tiling.sources(spec.interface.windows)
+        tiling, windows = spec.stages[0].tiling, spec.interface.windows
+        halves = [windows[:, 0::2], windows[:, 1::2]] if spec.doubled else [windows]
+        self._sources = np.stack([tiling.sources(half) for half in halves], axis=-1)
         self._use(sealapi.KeyGenerator(self._ring.context).secret_key(), secrets.token_hex(16))
 
     def evaluation_keys(self) -> bytes:
@@ -43,9 +45,11 @@ class Client:
             given = spec.interface.values(x[start : start + spec.batch])
             values = np.zeros((given.shape[1], spec.batch))
             values[:, : len(given)] = given.T * spec.input_scale
-            # Seen as complex numbers, each pair of patients shares a slot.
-            slots = values.view(np.complex128) if spec.paired else values
-            parts += [self._encrypt(self._ring.encode(slots[lanes].ravel(), self._ring.top)) for lanes in self._sources]
+            for lanes in self._sources:
+                slots = values[lanes].transpose(0, 2, 1).ravel()
+                # Seen as complex numbers, two patients or two of one patient's values share a slot.
+                slots = slots.view(np.complex128) if spec.paired or spec.doubled else slots
+                parts.append(self._encrypt(self._ring.encode(slots, self._ring.top)))
         return self._message("request", parts, len(x))
 
     def decrypt(self, reply: bytes) -> Floats:
@@ -59,12 +63,12 @@ class Client:
         blocks = pieces(envelope.rows, spec.batch)
         if len(envelope.parts) != blocks * last.outputs:
             raise InputError("the reply does not have the number of ciphertexts that its rows need")
-        slots = np.array([self.slots(part, last.height * spec.interleave) for part in envelope.parts], np.complex128)
+        slots = np.array([self._slots(part, last.height * spec.interleave) for part in envelope.parts], np.complex128)
         values = (slots.view(np.float64) if spec.paired else slots.real).reshape(blocks, last.width, spec.batch)
         scores = values[:, : last.rows].transpose(0, 2, 1).reshape(-1, last.rows)[: envelope.rows]
         return np.asarray(scores)
 
-    def slots(self, part: bytes | memoryview, count: int) -> Any:
+    def _slots(self, part: bytes | memoryview, count: int) -> Any:
         """The first slots of one ciphertext of a reply, as complex scores rounded to the grid."""
         plain = sealapi.Plaintext()
         self._decryptor.decrypt(serial.load_ciphertext(self._ring, part, self.spec.levels[-1], seeded=False), plain)

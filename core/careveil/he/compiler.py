@@ -60,7 +60,9 @@ def compile(
         )
     choice = search(forms, int(batch))
     stages, layers, output_scale = _scaled(choice)
-    interface = Interface(model.preprocessing, lowered.cuts, choice.windows.columns, outputs, model.study)
+    windows = choice.windows.columns
+    windows = np.pad(windows, ((0, 0), (0, layers[0].weights.shape[1] - windows.shape[1])), constant_values=-1)
+    interface = Interface(model.preprocessing, lowered.cuts, windows, outputs, model.study)
     plan = Plan(
         degree=choice.layout.degree,
         prime_bits=choice.scales.prime_bits,
@@ -70,6 +72,7 @@ def compile(
         output_scale=output_scale,
         error=error,
         paired=choice.layout.paired,
+        doubled=choice.layout.doubled,
         metered=metered,
         blinded=blinded,
         encrypted_weights=encrypted_weights,
@@ -120,7 +123,8 @@ def _scaled(choice: Choice) -> tuple[tuple[Stage, ...], tuple[Affine, ...], floa
             weights, summed = np.full((1, tiling.columns), whole), whole * scale / lowered.unit
         else:
             entries = step.weights.data * (summed / scale), (np.repeat(rows, np.diff(step.weights.indptr)), columns)
-            weights = sparse.csr_array(entries, (tiling.groups * tiling.rows, tiling.columns))
+            width = tiling.columns * (1 + (layout.doubled and not index))
+            weights = sparse.csr_array(entries, (tiling.groups * tiling.rows, width))
         bias = np.zeros(weights.shape[0])
         bias[rows] = step.bias * summed
         layers.append(Affine(weights, bias))

@@ -49,6 +49,8 @@ class Plan:
     """How far a decrypted score can be from the clear one."""
     paired: bool
     """A second patient rides in the imaginary half of each slot, which only a linear model leaves apart."""
+    doubled: bool
+    """The first layer takes two values in each slot, as one complex number, and keeps the real part of its sums."""
     metered: bool
     """The last fold runs over all lanes, so that a reply holds `batch` results whatever the request held."""
     blinded: bool
@@ -95,11 +97,12 @@ class Plan:
     def folds(self) -> tuple[tuple[int, ...], ...]:
         """For each stage, the Galois elements whose images are added in turn to complete its sums."""
         folds = []
-        for stage in self.stages:
+        for index, stage in enumerate(self.stages):
             whole = self.metered and not stage.roots
             first, end = stage.tiling.output_period, self.lanes if whole else stage.tiling.period
             steps = [self.rotation(first << doubling) for doubling in range((end // first).bit_length() - 1)]
-            conjugation = [2 * self.degree - 1] if whole and not self.paired else []
+            real = (whole and not self.paired) or (self.doubled and index == 0)
+            conjugation = [2 * self.degree - 1] if real else []
             folds.append((*steps, *conjugation))
         return tuple(folds)
 
@@ -198,5 +201,6 @@ def _sound(plan: Plan) -> bool:
             len(stage.roots) <= len(plan.prime_bits) and all(map(math.isfinite, stage.roots)) for stage in plan.stages
         )
         and plan.levels[-1] >= 1
+        and not (plan.doubled and plan.paired)
         and (len(plan.prime_bits) > 1 or not (plan.relinearises or plan.galois_elements))
     )

@@ -46,6 +46,7 @@ class Layout:
     degree: int
     interleave: int
     paired: bool
+    doubled: bool
     tilings: tuple[Tiling, ...]
 
     def gain(self, metered: bool) -> int:
@@ -89,6 +90,10 @@ class _Budget:
         )
         self.share = demand.error / 8 / math.sqrt(sources)
         self.gain = layout.gain(demand.metered)
+        self.summed = [influence for _, influence in demand.influences]
+        if layout.doubled:
+            # Adding the conjugate doubles the errors before it.
+            self.summed[0] *= 2
 
     def scales(self) -> Scales:
         demand, tilings = self.demand, self.layout.tilings
@@ -120,7 +125,7 @@ class _Budget:
         if demand.blinded:
             scale, room = scale + BLINDING_FLOOR_BITS, room + BLINDING_RANGE_BITS
         scale, target = (
-            max(scale, self._least(self._folding(last), demand.influences[last][1])),
+            max(scale, self._least(self._folding(last), self.summed[last])),
             self._after_rescaling(last),
         )
         # Rescaling here only makes the fold and the reply cheaper, so it is done if it saves a whole prime.
@@ -133,8 +138,8 @@ class _Budget:
     def _after_weights(self, index: int, scale: int) -> int:
         """The scale of a step's sums: it must bear the weights' rounding, the giant steps and the relinearising."""
         demand, layout = self.demand, self.layout
-        tiling, influence = layout.tilings[index], demand.influences[index][1]
-        terms = tiling.chunk_inputs * tiling.diagonals * tiling.fold
+        tiling, influence = layout.tilings[index], self.summed[index]
+        terms = tiling.chunk_inputs * tiling.diagonals * tiling.fold * (1 + (layout.doubled and not index))
         rounding = noise.weight_rounding(terms, tiling.period * layout.interleave if tiling.period > 1 else 1)
         bits = _bits(rounding * influence.total / (demand.error / 2 / len(layout.tilings)))
         if demand.unit and not demand.roots[index]:
@@ -146,7 +151,7 @@ class _Budget:
 
     def _after_rescaling(self, index: int) -> int:
         added = self.rescale.summed(self.layout.tilings[index].fold) + self._folding(index)
-        return self._least(added, self.demand.influences[index][1])
+        return self._least(added, self.summed[index])
 
     def _for_products(self, index: int) -> int:
         """A product has twice this scale when it is relinearised and rotated, and this scale once it is rescaled."""
@@ -155,7 +160,7 @@ class _Budget:
         return max(pieces(switched, 2), self._least(self.rescale + self.fresh, influence * roots) if roots > 1 else 0)
 
     def _folding(self, index: int) -> Noise:
-        fold = self.layout.tilings[index].fold
+        fold = self.layout.tilings[index].fold * (1 + (self.layout.doubled and not index))
         steps = (fold * (1 if self.demand.roots[index] else self.gain)).bit_length() - 1
         return Noise(self.switch.even * fold, self.switch.spike * steps) if steps else Noise()
 

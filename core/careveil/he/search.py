@@ -33,7 +33,14 @@ class Choice:
 
 def search(forms: Sequence[tuple[Lowered, Demand]], batch: int) -> Choice:
     """The cheapest way to answer `batch` patients with any form of a model, at the two smallest degrees that can."""
-    ways = [(lowered, windows, demand) for lowered, demand in forms for windows in groupings(lowered)]
+    ways = [
+        (lowered, windows, demand, doubled)
+        for lowered, demand in forms
+        for windows in groupings(lowered)
+        for doubled in (False, True)
+        # Absorbed weights need the imaginary half for their signs, and a linear model has a better use for it.
+        if not doubled or (len(lowered.steps) > 1 and lowered.steps[0].shares is None and not demand.encrypted_weights)
+    ]
     best: list[Choice] = []
     precise = False
     for degree in DEGREES:
@@ -54,7 +61,9 @@ def search(forms: Sequence[tuple[Lowered, Demand]], batch: int) -> Choice:
     )
 
 
-def _choices(lowered: Lowered, windows: Windows, demand: Demand, batch: int, degree: int) -> Iterator[Choice]:
+def _choices(
+    lowered: Lowered, windows: Windows, demand: Demand, doubled: bool, batch: int, degree: int
+) -> Iterator[Choice]:
     paired = len(lowered.steps) == 1 and batch > 1 and not (demand.blinded or demand.encrypted_weights)
     needed = power_of_two(pieces(batch, 1 + paired))
     # Full lanes need no rotation, which can repay empty slots; but a quota would count those.
@@ -62,8 +71,8 @@ def _choices(lowered: Lowered, windows: Windows, demand: Demand, batch: int, deg
     for interleave in _powers(widest):
         lanes, blocks = degree // 2 // interleave, pieces(batch, interleave * (1 + paired))
         for abreast in _powers(min(lanes, power_of_two(len(windows.columns))))[-4:]:
-            options = _tilings(lowered, windows, lanes, abreast)
-            layout = Layout(degree, interleave, paired, tuple(stage[0] for stage in options))
+            options = _tilings(lowered, windows, lanes, abreast, doubled)
+            layout = Layout(degree, interleave, paired, doubled, tuple(stage[0] for stage in options))
             # The best tilings depend on the primes, and the primes a little on the tilings.
             for _ in range(2):
                 if (scales := choose_scales(demand, layout)) is None:
@@ -80,12 +89,12 @@ def _powers(most: int) -> list[int]:
     return [1 << exponent for exponent in range(most.bit_length())]
 
 
-def _tilings(lowered: Lowered, windows: Windows, lanes: int, abreast: int) -> list[list[Tiling]]:
+def _tilings(lowered: Lowered, windows: Windows, lanes: int, abreast: int, doubled: bool) -> list[list[Tiling]]:
     """For each step, the tilings to choose from. All of one step leave their outputs in the same places.
 
     A client lays out the first step's inputs as it is told. Later steps take theirs as they come.
     """
-    groups, columns = windows.columns.shape
+    groups, columns = len(windows.columns), pieces(windows.columns.shape[1], 1 + doubled)
     height = min(power_of_two(windows.rows), lanes // abreast)
     options = [
         [
@@ -137,6 +146,7 @@ class _Costs:
         switches += tiling.outputs * tiling.giant * (late or demand.encrypted_weights)
         switches += tiling.inputs * (index > 0 and not late)
         folds = (tiling.fold * (1 if roots else self.layout.gain(demand.metered))).bit_length() - 1
+        folds += self.layout.doubled and not index
         each = 140 * level * drop + folds * _key_switch(after)
         each += roots * 70 * after + (roots - 1) * (_key_switch(after) + 140 * after) if roots else 450 * after
         encryption = 0 if index else tiling.inputs * (180 + 700 * level)
@@ -155,7 +165,8 @@ class _Costs:
             )
         # As if the weights that are not zero fell on the diagonals at random.
         products = -tiling.products * math.expm1(-self.lowered.steps[index].weights.nnz / tiling.products)
-        if tiling.height * tiling.fold == 1 and self.lowered.steps[index].shares is None:
+        real = self.lowered.steps[index].shares is None and (index or not self.layout.doubled)
+        if tiling.height * tiling.fold == 1 and real:
             encodings = 0.0
         else:
             kept = min(products, MOST_ENCODED_BYTES / len(self.lowered.steps) / size)

@@ -122,7 +122,7 @@ def _read_spec(plan: Plan, message: wire.Interface) -> Spec:
     interface = Interface(
         file.read_preprocessing(message.preprocessing),
         cuts,
-        file.unpack(message.windows, file.INDEX).reshape(first.groups, first.columns),
+        file.unpack(message.windows, file.INDEX).reshape(first.groups, first.columns * (1 + plan.doubled)),
         tuple(map(file.read_output, message.outputs)),
         file.read_study(message.study),
     )

@@ -44,6 +44,9 @@ class ClearWeights(Weights):
 
     def __init__(self, plan: Plan, index: int, affine: Affine, shares: Floats | None) -> None:
         stage, weights, bias = plan.stages[index], affine.weights, affine.bias * (1 + 1j if plan.paired else 1)
+        if plan.doubled and index == 0:
+            # (a - ib)(x + iy) plus its conjugate is twice ax + by.
+            weights, bias = (weights[:, 0::2] - 1j * weights[:, 1::2]) / 2, bias / 2
         self._root_factors = None
         if shares is not None:
             phases = np.where(shares < 0, np.exp(0.5j * np.pi / len(stage.roots)), 1)

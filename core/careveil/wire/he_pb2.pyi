@@ -24,7 +24,7 @@ class Envelope(_message.Message):
     def __init__(self, version: _Optional[int] = ..., kind: _Optional[str] = ..., circuit: _Optional[bytes] = ..., key: _Optional[bytes] = ..., rows: _Optional[int] = ..., sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Plan(_message.Message):
-    __slots__ = ("degree", "prime_bits", "interleave", "stages", "input_scale", "output_scale", "error", "paired", "metered", "blinded", "encrypted_weights", "tag")
+    __slots__ = ("degree", "prime_bits", "interleave", "stages", "input_scale", "output_scale", "error", "paired", "metered", "blinded", "encrypted_weights", "tag", "doubled")
     DEGREE_FIELD_NUMBER: _ClassVar[int]
     PRIME_BITS_FIELD_NUMBER: _ClassVar[int]
     INTERLEAVE_FIELD_NUMBER: _ClassVar[int]
@@ -37,6 +37,7 @@ class Plan(_message.Message):
     BLINDED_FIELD_NUMBER: _ClassVar[int]
     ENCRYPTED_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     TAG_FIELD_NUMBER: _ClassVar[int]
+    DOUBLED_FIELD_NUMBER: _ClassVar[int]
     degree: int
     prime_bits: _containers.RepeatedScalarFieldContainer[int]
     interleave: int
@@ -49,7 +50,8 @@ class Plan(_message.Message):
     blinded: bool
     encrypted_weights: bool
     tag: bytes
-    def __init__(self, degree: _Optional[int] = ..., prime_bits: _Optional[_Iterable[int]] = ..., interleave: _Optional[int] = ..., stages: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., input_scale: _Optional[float] = ..., output_scale: _Optional[float] = ..., error: _Optional[float] = ..., paired: _Optional[bool] = ..., metered: _Optional[bool] = ..., blinded: _Optional[bool] = ..., encrypted_weights: _Optional[bool] = ..., tag: _Optional[bytes] = ...) -> None: ...
+    doubled: bool
+    def __init__(self, degree: _Optional[int] = ..., prime_bits: _Optional[_Iterable[int]] = ..., interleave: _Optional[int] = ..., stages: _Optional[_Iterable[_Union[Stage, _Mapping]]] = ..., input_scale: _Optional[float] = ..., output_scale: _Optional[float] = ..., error: _Optional[float] = ..., paired: _Optional[bool] = ..., metered: _Optional[bool] = ..., blinded: _Optional[bool] = ..., encrypted_weights: _Optional[bool] = ..., tag: _Optional[bytes] = ..., doubled: _Optional[bool] = ...) -> None: ...
 
 class Stage(_message.Message):
     __slots__ = ("tiling", "drop", "roots", "product_drop")

@@ -100,6 +100,13 @@ def test_equal_weights_whose_rounding_errors_add_up_agree():
     assert_agrees(model, np.ones((2, 300)), 4096)
 
 
+@pytest.mark.parametrize("protection", [None, he.Protection(decoys=0)])
+def test_two_values_share_a_slot_where_that_is_cheaper(protection):
+    model = forest(8, 2, columns=7, outputs=2)
+    assert he.compile(model, 256, protection=protection).spec.doubled
+    assert_agrees(model, tied_rows(model, 300), 256, protection=protection)
+
+
 def test_more_inputs_than_slots():
     model = network([9000, 2])
     assert_agrees(model, hard_rows(model, 2))

@@ -43,9 +43,9 @@ def test_the_last_bits_of_a_decoy_are_like_a_real_cut_point(boosted):
     assert np.mean([ending in real for ending in endings(cuts_of(boosted, protection=he.Protection()))]) > 0.97
 
 
-def test_dummy_leaves_hide_the_number_of_trees():
-    tilings = [he.compile(forest(trees, 2), protection=he.Protection()).spec.stages[0].tiling for trees in (3, 11)]
-    assert [(tiling.rows, tiling.columns) for tiling in tilings] == [(64, 4 * 17)] * 2
+def test_a_spec_shows_neither_the_number_of_leaves_nor_that_of_cut_points():
+    specs = [he.compile(forest(trees, 2), protection=he.Protection()).spec for trees in (3, 11)]
+    assert [(spec.stages[0].tiling.rows, len(spec.interface.cuts)) for spec in specs] == [(64, 4 * 17)] * 2
 
 
 @pytest.mark.parametrize("batch", [1, 64])
