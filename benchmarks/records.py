@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import hashlib
 import tempfile
 import time
@@ -75,6 +76,7 @@ def main() -> None:
     parser.add_argument("--large", action="store_true")
     patients = 100_000 if parser.parse_args().large else 10_000
     with tempfile.TemporaryDirectory() as directory, closing(Hospital(Path(directory))) as hospital:
+        gc.freeze()  # As the server and the worker do.
         title = f"The edge node on SQLite: {patients:,} patients, {100 * patients:,} facts"
         print_table(title, ["Step", "Time", "Processor time", "Rate"], measure(hospital, patients))
 

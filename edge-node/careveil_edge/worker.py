@@ -1,5 +1,6 @@
 """The site's worker: it keeps predictions up to date, and answers the cloud's rounds."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -30,6 +31,7 @@ def run(edge: Edge, stop: threading.Event) -> None:
     from careveil_edge.training import run_until
 
     edge.check_ready()
+    gc.freeze()  # Scoring makes many objects, and each full collection would walk the imported libraries.
     rounds = threading.Thread(target=run_until, args=(edge, stop), name="rounds", daemon=True)
     rounds.start()
     try:
