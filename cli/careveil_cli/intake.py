@@ -67,6 +67,7 @@ def read_files(paths: Iterable[Path], source: Source, take: Callable[[list[Part]
     named = list(paths)
     files = files_under(named)
     gc.freeze()  # Or every full collection would walk through the imported libraries again.
+    gc.set_threshold(50_000)
     with progress() as display:
         task = display.add_task("Reading", total=sum(path.stat().st_size for path in files))
 
