@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from careveil.errors import InputError
+
+_KEY_BYTES = 32
+
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` durably with a file that only its owner can read."""
@@ -17,9 +21,20 @@ def write_private(path: Path, content: bytes) -> None:
 def secret(path: Path) -> bytes:
     """The 32 random bytes kept at `path`, made on first use. Processes that race all get the same ones."""
     if not path.exists():
-        with _staged(path, secrets.token_bytes(32)) as staged, suppress(FileExistsError):
+        with _staged(path, secrets.token_bytes(_KEY_BYTES)) as staged, suppress(FileExistsError):
             path.hardlink_to(staged)
-    return path.read_bytes()
+    return read_key(path)
+
+
+def read_key(path: Path) -> bytes:
+    """A key that may have been put there by hand, refused if it is missing or too short to be one."""
+    try:
+        key = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the key {path}: {error.strerror}") from None
+    if len(key) < _KEY_BYTES:
+        raise InputError(f"a key has at least {_KEY_BYTES} random bytes, and {path} has {len(key)}")
+    return key
 
 
 @contextmanager

@@ -93,5 +93,13 @@ class AuditLog:
         if connection.scalar(select(self._head.c.seal)) != self._seal("head", number, last):
             raise BrokenChainError(f"the audit entries after {number} have been removed")
 
+    def is_foreign(self, connection: Connection) -> bool:
+        """Whether this key sealed neither the head nor the first entry, as when a database meets another's keys."""
+        head = connection.execute(select(self._head)).one_or_none()
+        if head is None or head.seal == self._seal("head", head.number, head.last):
+            return False
+        first = connection.execute(select(self._entries).where(self._entries.c.number == 1)).one_or_none()
+        return first is None or first.seal != self._seal(self._seal("head", 0, ""), 1, first.entry)
+
     def _seal(self, before: str, number: int, content: str) -> str:
         return hmac.digest(self._key, f"{before}\n{number}\n{content}".encode(), "sha256").hex()

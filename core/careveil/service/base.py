@@ -4,6 +4,7 @@ A service's package has a folder for each feature. A folder's `tables.py` adds t
 `routes.py` defines a `blueprint`; both are found here by name.
 """
 
+import hmac
 import importlib
 import importlib.metadata
 from collections.abc import Iterator
@@ -17,7 +18,8 @@ from flask import current_app
 from flask.typing import ResponseReturnValue
 from sqlalchemy import MetaData, select
 
-from careveil.files import secret
+from careveil.errors import ConflictError
+from careveil.files import read_key, secret
 from careveil.service.access import enforce_guards
 from careveil.service.audit import AuditLog
 from careveil.service.database import Database
@@ -50,8 +52,16 @@ class Service(Generic[S]):
         return service
 
     def secret(self, name: str) -> bytes:
-        """A 32-byte key that this service alone holds, made on first use."""
-        return secret(self.home / "keys" / f"{name}.key")
+        """A 32-byte key that this service alone holds: its file's, else derived from the root key, else made now."""
+        path = self.key_path(name)
+        if self.settings.root_key is None or path.exists():
+            return secret(path)
+        root = read_key(self.directory / self.settings.root_key)
+        return hmac.digest(root, f"careveil key 1/{self.section}/{name}".encode(), "sha256")
+
+    def key_path(self, name: str) -> Path:
+        """Writing a new key here replaces the old one, derived or not."""
+        return self.home / "keys" / f"{name}.key"
 
     def neighbour_url(self, section: str) -> str:
         return Address.load(self.directory, section).base_url
@@ -118,6 +128,12 @@ class StoringService(Service[S]):
     def database(self) -> Database:
         database = Database(self.settings.database_url or f"sqlite:///{self.home / f'{self.section}.db'}")
         database.migrate(self.migrations(), on_creation=self.audit.start)
+        with database.read() as connection:
+            if self.audit.is_foreign(connection):
+                raise ConflictError(
+                    f"the {self.section}'s database was made with other keys, or its audit log has been replaced; "
+                    "put back the keys that belong to it"
+                )
         return database
 
     @cached_property

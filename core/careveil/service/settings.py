@@ -1,7 +1,8 @@
 """Settings of a node, which is a site or the cloud.
 
 A node is a directory with one `settings.toml`, in which each service has a section. The environment overrides the
-file: `CAREVEIL_EDGE_PORT` is `port` under `[edge]`.
+file: `CAREVEIL_EDGE_PORT` is `port` under `[edge]`. In either, a text of the form `file:PATH` stands for what that
+file holds, which keeps a secret out of both.
 """
 
 import tomllib
@@ -10,13 +11,20 @@ from typing import Any, Self
 
 import tomli_w
 from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from careveil.errors import ConflictError, InputError
 from careveil.files import write_private
 
 FILE_NAME = "settings.toml"
 FORMAT_VERSION = 1
+FROM_FILE = "file:"
 NODE_NAME = r"^[a-z0-9][a-z0-9-]{0,62}$"
 
 
@@ -44,6 +52,29 @@ def _read_section(directory: Path, section: str) -> dict[str, Any]:
     return values
 
 
+def _overridden(values: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    merged = values | overrides
+    for name in values.keys() & overrides.keys():
+        if isinstance(values[name], dict) and isinstance(overrides[name], dict):
+            merged[name] = _overridden(values[name], overrides[name])
+    return merged
+
+
+def _with_files_read(value: Any, directory: Path, place: str) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_files_read(inner, directory, f"{place}.{name}") for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_files_read(inner, directory, place) for inner in value]
+    if not (isinstance(value, str) and value.startswith(FROM_FILE)):
+        return value
+    path = directory / value.removeprefix(FROM_FILE)
+    try:
+        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise InputError(f"the setting {place} is to be read from {path}: {cause}") from None
+
+
 class Section(BaseSettings):
     """One section of the settings file."""
 
@@ -51,8 +82,16 @@ class Section(BaseSettings):
 
     @classmethod
     def load(cls, directory: Path, section: str) -> Self:
+        prefix = f"CAREVEIL_{section.upper()}_"
         try:
-            return cls(_env_prefix=f"CAREVEIL_{section.upper()}_", **_read_section(directory, section))
+            values = _overridden(_read_section(directory, section), EnvSettingsSource(cls, env_prefix=prefix)())
+        except SettingsError as error:
+            raise InputError(f"{prefix}*: {error}; write a list or a table as JSON") from None
+        # A neighbour's secrets are not among the fields read here, and their files need not be present.
+        for name in values.keys() & cls.model_fields.keys():
+            values[name] = _with_files_read(values[name], directory, f"{section}.{name}")
+        try:
+            return cls(**values)
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise InputError(f"{directory / FILE_NAME}, [{section}]: {problems}") from None
@@ -66,7 +105,7 @@ class Section(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        return (init_settings,)
 
 
 class NodeSettings(Section):
@@ -101,5 +140,10 @@ class ServiceSettings(Address):
     tls_key: Path | None = None
     threads: int = Field(default=16, ge=2)
     max_request_bytes: int = Field(default=64 * 2**20, gt=0)
-    database_url: str | None = None
+    root_key: Path | None = None
+    """A file of 32 or more random bytes, from which the service derives its keys. Replicas share it.
+
+    Left out: each key is made on first use, in the service's folder.
+    """
+    database_url: str | None = Field(default=None, repr=False)
     """An SQLAlchemy URL. Left out: SQLite in the node's directory."""
