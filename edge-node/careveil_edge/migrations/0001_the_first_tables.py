@@ -24,16 +24,23 @@ def upgrade() -> None:
         sa.Column("concern", sa.String(length=16), nullable=False),
         sa.Column("overdue", sa.Boolean(), nullable=False),
         sa.Column("priority", sa.Double(), nullable=False),
+        sa.Column(
+            "answers", sa.String(length=16), nullable=False, comment="A digest of the latest answers, for the worklist"
+        ),
         sa.Column("standing", sa.Text(), nullable=False, comment="A Standing as JSON"),
         sa.Column("forecasts", sa.Text(), nullable=False, comment="A list of Forecasts as JSON"),
         sa.PrimaryKeyConstraint("patient", name=op.f("pk_assessments")),
         info={"patient_data": True},
     )
     with op.batch_alter_table("assessments", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_assessments_concern_overdue"), ["concern", "overdue"], unique=False)
         batch_op.create_index(
-            batch_op.f("ix_assessments_priority_patient_concern_overdue"),
-            ["priority", "patient", "concern", "overdue"],
+            batch_op.f("ix_assessments_concern_overdue_patient_answers"),
+            ["concern", "overdue", "patient", "answers"],
+            unique=False,
+        )
+        batch_op.create_index(
+            batch_op.f("ix_assessments_priority_patient_concern_overdue_answers"),
+            ["priority", "patient", "concern", "overdue", "answers"],
             unique=False,
         )
 
@@ -51,6 +58,29 @@ def upgrade() -> None:
         sa.Column("last", sa.String(length=64), nullable=False),
         sa.Column("seal", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
+    )
+    op.create_table(
+        "caseloads",
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.PrimaryKeyConstraint("user", "patient", name=op.f("pk_caseloads")),
+        info={"patient_data": True},
+    )
+    with op.batch_alter_table("caseloads", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_caseloads_patient"), ["patient"], unique=False)
+
+    op.create_table(
+        "follow_ups",
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column(
+            "answers", sa.String(length=16), nullable=False, comment="It stands while the assessment has this digest"
+        ),
+        sa.Column("progress", sa.String(length=12), nullable=False, comment="contacted or snoozed"),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("until", sa.Date(), nullable=True),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_follow_ups")),
+        info={"patient_data": True},
     )
     op.create_table(
         "imported_tables",
