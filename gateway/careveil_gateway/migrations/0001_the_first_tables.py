@@ -58,6 +58,16 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_people_surviving"), ["surviving"], unique=False)
 
     op.create_table(
+        "rejects",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("sender", sa.String(), nullable=False),
+        sa.Column("position", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_rejects")),
+        comment="Where each stood in its input and why it was refused, and nothing of its content",
+    )
+    op.create_table(
         "waiting",
         sa.Column("key", sa.String(length=32), nullable=False),
         sa.Column("alias", sa.String(length=32), nullable=False),
