@@ -6,7 +6,7 @@ import numpy as np
 
 from careveil.features import columns
 from careveil.federation import plan_for
-from careveil.study import Study
+from careveil.study import Feature, Study, Target
 from careveil_edge.ledger.charges import affordable
 from careveil_edge.service import Edge
 from careveil_edge.studies.approval import changed_keys
@@ -35,6 +35,12 @@ class Review:
     missing: dict[str, float]
     """For each feature, the share of the eligible rows that lack it."""
     warnings: list[str]
+
+
+def described(name: str, variable: Feature | Target) -> tuple[str, str]:
+    """Where a variable comes from, and the values that it takes."""
+    values = " to ".join(f"{end:g}" for end in variable.range or ()) or ", ".join(map(str, variable.categories or ()))
+    return variable.concept or variable.column or name, values or "yes or no"
 
 
 def review(edge: Edge, offered: Offered, user: str) -> Review:

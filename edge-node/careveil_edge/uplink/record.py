@@ -46,10 +46,15 @@ def add(
 
 
 def list_sent(
-    connection: Connection, *, study: str | None = None, kind: str | None = None, limit: int | None = None
+    connection: Connection,
+    *,
+    study: str | None = None,
+    kind: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
 ) -> list[Sent]:
     """Newest first."""
-    query = select(sent).order_by(sent.c.first.desc()).limit(limit)
+    query = select(sent).order_by(sent.c.first.desc()).offset(offset).limit(limit)
     for column, wanted in ((sent.c.study, study), (sent.c.kind, kind)):
         if wanted is not None:
             query = query.where(column == wanted)

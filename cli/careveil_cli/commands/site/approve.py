@@ -7,7 +7,6 @@ from careveil_cli.listing import cell, json_option, print_json, print_table
 from careveil_cli.terminal import DIRECTORY, operator, say
 
 if TYPE_CHECKING:
-    from careveil.study import Feature, Target
     from careveil_edge.studies.review import Review
 
 
@@ -51,6 +50,8 @@ def command(directory: Path, study: str | None, yes: bool, as_json: bool) -> Non
 
 
 def _show(review: "Review") -> None:
+    from careveil_edge.studies.review import described
+
     study = review.study
     for line in (f"Study {study.name}, run {review.run}, from {review.submitted_by}", study.title, study.description):
         if line:
@@ -62,18 +63,13 @@ def _show(review: "Review") -> None:
     )
     left_out = f"; {review.exhausted:,} have too little budget and are left out" if review.exhausted else ""
     click.echo(f"{review.eligible:,} patients here are eligible{left_out}.\n")
-    features = [(name, *_described(name, each), f"{review.missing[name]:.0%}") for name, each in study.features.items()]
+    features = [(name, *described(name, each), f"{review.missing[name]:.0%}") for name, each in study.features.items()]
     print_table(["feature", "from", "values", "missing here"], features)
     click.echo()
-    print_table(["target", "from", "values"], [(name, *_described(name, each)) for name, each in study.targets.items()])
+    print_table(["target", "from", "values"], [(name, *described(name, each)) for name, each in study.targets.items()])
     click.echo()
     keys = [(site, key, "CHANGED" if site in review.changed_keys else "") for site, key in review.fingerprints.items()]
     print_table(["other site", "key: check it with that site's admin", ""], keys)
     for warning in review.warnings:
         click.echo(f"Warning: {cell(warning)}")
     click.echo()
-
-
-def _described(name: str, variable: "Feature | Target") -> tuple[str, str]:
-    values = " to ".join(f"{end:g}" for end in variable.range or ()) or ", ".join(map(str, variable.categories or ()))
-    return variable.concept or variable.column or name, values or "yes or no"

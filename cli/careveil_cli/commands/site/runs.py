@@ -27,4 +27,4 @@ def command(directory: Path, as_json: bool) -> None:
         click.echo(f"\nRun {run.run} of {run.study} at this site:")
         for warning in run.warnings:
             click.echo(f"Warning: {cell(warning)}")
-        show_results({"validation": run.figures or {}})
+        show_results({"validation": {name: found for name, found in (run.figures or {}).items() if found["rows"]}})
