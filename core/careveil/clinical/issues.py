@@ -49,6 +49,7 @@ class Rules(Section):
     version: Literal[1]
     diagnoses: tuple[str, ...]
     overdue_days: int = Field(gt=0)
+    new_days: int = Field(gt=0)
     recent_days: int = Field(gt=0)
     clear_change: float = Field(gt=0, le=1)
     issues: dict[str, Issue]

@@ -8,6 +8,7 @@ version: 1
 
 diagnoses: [breast_cancer, prostate_cancer]  # Named beside each patient in the list.
 overdue_days: 120  # A questionnaire is overdue this long after the last one.
+new_days: 21       # A problem counts as new or worse for this long after the answer, and then as ongoing.
 recent_days: 270   # Older answers raise no concern, apart from red flags.
 clear_change: 0.1  # A score has clearly changed when it moves by this share of its scale.
 

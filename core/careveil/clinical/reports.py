@@ -103,7 +103,7 @@ class Concern(StrEnum):
 
     RED_FLAG = "red-flag"
     WORSE = "worse"
-    """A problem that is new, or clearly worse, since the visit before."""
+    """A problem that is new, or clearly worse, since the visit before, and was reported lately."""
     ONGOING = "ongoing"
     EXPECTED = "expected"
     """No problem now, but one is predicted."""
@@ -189,6 +189,14 @@ class Result(Report):
     unit: str | None
 
 
+class Readings(Report):
+    """What a wearable device measured, as the mean of each week, which is dated by its last reading."""
+
+    label: str
+    unit: str | None
+    weeks: list[Observation]
+
+
 class Timeline(Report):
     standing: Standing
     training: bool
@@ -196,4 +204,5 @@ class Timeline(Report):
     series: list[Series]
     events: list[Event]
     results: list[Result]
+    wearables: list[Readings] = []
     forecasts: list[Forecast]

@@ -101,5 +101,11 @@ class AuditLog:
         first = connection.execute(select(self._entries).where(self._entries.c.number == 1)).one_or_none()
         return first is None or first.seal != self._seal(self._seal("head", 0, ""), 1, first.entry)
 
+    def latest(self, connection: Connection, text: str, offset: int, limit: int) -> list[Entry]:
+        """A page of the entries that hold `text`, newest first. Unlike `entries`, it checks no seal."""
+        holds = self._entries.c.entry.contains(json.dumps(text)[1:-1], autoescape=True)
+        query = select(self._entries).where(holds).order_by(self._entries.c.number.desc()).offset(offset).limit(limit)
+        return [Entry(row.number, **json.loads(row.entry)) for row in connection.execute(query)]
+
     def _seal(self, before: str, number: int, content: str) -> str:
         return hmac.digest(self._key, f"{before}\n{number}\n{content}".encode(), "sha256").hex()

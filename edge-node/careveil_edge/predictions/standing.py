@@ -104,7 +104,8 @@ def _finding(
     if recent and issue.is_problem(recent.value):
         new = not previous or not issue.is_problem(previous.value)
         worse = new or (previous and issue.worse_by(recent.value, previous.value) >= clear_change)
-        concern = Concern.RED_FLAG if issue.red_flag else Concern.WORSE if worse else Concern.ONGOING
+        is_news = worse and _age(recent.date, today) <= rules.new_days
+        concern = Concern.RED_FLAG if issue.red_flag else Concern.WORSE if is_news else Concern.ONGOING
     else:
         concern = Concern.EXPECTED if trouble else Concern.NONE if recent else Concern.UNKNOWN
     nearest = trouble or next(iter(predicted), None)

@@ -13,9 +13,10 @@ assessments = Table(
     Column("concern", String(16), nullable=False),
     Column("overdue", Boolean, nullable=False),
     Column("priority", Double, nullable=False),
+    Column("answers", String(16), nullable=False, comment="A digest of the latest answers, for the worklist"),
     Column("standing", Text, nullable=False, comment="A Standing as JSON"),
     Column("forecasts", Text, nullable=False, comment="A list of Forecasts as JSON"),
-    Index(None, "priority", "patient", "concern", "overdue"),
-    Index(None, "concern", "overdue"),
+    Index(None, "priority", "patient", "concern", "overdue", "answers"),
+    Index(None, "concern", "overdue", "patient", "answers"),
     info=PATIENT_DATA,
 )

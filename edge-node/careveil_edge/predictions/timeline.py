@@ -1,11 +1,12 @@
 """One patient's past and predicted course."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from sqlalchemy import Connection, select
 
 from careveil.clinical.days import first_day
-from careveil.clinical.reports import Event, Result, Series, Timeline
+from careveil.clinical.reports import Event, Observation, Readings, Result, Series, Timeline
 from careveil.concepts import Concept
 from careveil_edge.predictions.scoring import Scorer, histories
 from careveil_edge.predictions.standing import Entry, observations, predicted_scores
@@ -14,6 +15,7 @@ from careveil_edge.records.tables import patients
 
 _COURSE_GAP_DAYS = 35
 """Doses and prescriptions this close together are shown as one course."""
+_WORN = ("steps", "sleep_duration", "heart_rate")
 
 
 def timeline_of(scorer: Scorer, connection: Connection, patient: str) -> Timeline:
@@ -40,6 +42,7 @@ def timeline_of(scorer: Scorer, connection: Connection, patient: str) -> Timelin
         ],
         events=sorted(events, key=lambda event: event.start or ""),
         results=[result for concept, entries in others if (result := _latest(concept, entries[-1]))],
+        wearables=[weeks for c, entries in others if c.name in _WORN and (weeks := _weekly(c, entries))],
         forecasts=assessment.forecasts,
     )
 
@@ -63,6 +66,15 @@ def _events(concept: Concept, entries: list[Entry]) -> Iterator[Event]:
 
 def _continues(end: str | None, start: str) -> bool:
     return end is None or (first_day(start) - first_day(end)).days <= _COURSE_GAP_DAYS
+
+
+def _weekly(concept: Concept, entries: list[Entry]) -> Readings | None:
+    weeks: dict[tuple[int, int], list[tuple[str, float]]] = {}
+    for entry in entries:
+        if entry.date and entry.value is not None:
+            weeks.setdefault(first_day(entry.date).isocalendar()[:2], []).append((entry.date, entry.value))
+    means = [Observation(date=week[-1][0], value=fmean(value for _, value in week)) for week in weeks.values()]
+    return Readings(label=concept.label, unit=concept.unit, weeks=means) if len(means) > 1 else None
 
 
 def _latest(concept: Concept, entry: Entry) -> Result | None:

@@ -14,6 +14,7 @@ from careveil_edge.records.tables import PATIENT_DATA
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
 from careveil_edge.studies.policy import read_policy
+from careveil_edge.worklist.marks import marks_about
 
 
 class ExportedFact(BaseModel):
@@ -35,6 +36,7 @@ class Export(BaseModel):
     facts: list[ExportedFact]
     rows: dict[str, list[dict[str, str | None]]]
     predictions: list[Forecast]
+    worklist: list[dict[str, str]]
     privacy_spent: Spending
 
 
@@ -52,6 +54,7 @@ def export(edge: Edge, user: str, pseudonym: str) -> Export:
             facts=[ExportedFact(**fact) for fact in facts.iter_rows(named=True)],
             rows=imports.rows_about(connection, patient),
             predictions=stored.forecasts(connection, patient),
+            worklist=marks_about(connection, patient),
             privacy_spent=spending_of(connection, patient, read_policy(connection).limit),
         )
 

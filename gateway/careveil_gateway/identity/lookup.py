@@ -1,15 +1,19 @@
 """From pseudonyms back to people. Every look-up is in the audit log before its answer is given."""
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from careveil_gateway.identity.register import IDENTITY, Identity
 from careveil_gateway.identity.tables import people
 from careveil_gateway.service import Gateway
 
 MAX_FOUND = 50
+
+_OPENED: WeakKeyDictionary[Gateway, dict[bytes, tuple[str, str, str]]] = WeakKeyDictionary()
+"""By sealed link, in the memory of the process that holds the key. What is erased is gone with the next search."""
 
 
 def look_up(gateway: Gateway, user: str, pseudonyms: Collection[str]) -> dict[str, Identity]:
@@ -24,18 +28,15 @@ def look_up(gateway: Gateway, user: str, pseudonyms: Collection[str]) -> dict[st
 def search(gateway: Gateway, user: str, text: str) -> dict[str, Identity]:
     """The patient with this record number, or those who have each of its words at the start of one of their names.
 
-    Names are opened one by one: an index of them would show which patients have names alike.
+    Nothing is stored for this: an index of names would show which patients have names alike.
     """
     number, wanted = _folded(text.strip()), [f" {word}" for word in _folded(text).split()]
     by_number, by_name = [], []
     with gateway.database.read() as connection:
-        linked = select(people.c.pseudonym, people.c.link).where(people.c.link.is_not(None))
-        for pseudonym, link in connection.execute(linked).yield_per(5000) if wanted else ():
-            identity = gateway.keys.open(link, pseudonym, IDENTITY)
-            name = f" {_folded(identity.name or '')}"
-            if _folded(identity.record_number or "") == number:
+        for pseudonym, record_number, name in _opened(gateway, connection) if wanted else ():
+            if record_number == number:
                 by_number.append(pseudonym)
-            elif all(word in name for word in wanted):
+            elif wanted[0] in name and all(word in name for word in wanted):
                 by_name.append((name, pseudonym))
         found = (by_number or [pseudonym for _, pseudonym in sorted(by_name)])[:MAX_FOUND]
         register = gateway.register(connection)
@@ -43,6 +44,19 @@ def search(gateway: Gateway, user: str, text: str) -> dict[str, Identity]:
     return _audited(
         gateway, user, "identity.search", {it: register.identity(it) for it in map(register.survivor, found)}
     )
+
+
+def _opened(gateway: Gateway, connection: Connection) -> Iterable[tuple[str, str, str]]:
+    """Each pseudonym with its folded number and name. Only links that are new since the last search are opened."""
+    before, now = _OPENED.get(gateway, {}), {}
+    linked = select(people.c.pseudonym, people.c.link).where(people.c.link.is_not(None))
+    for pseudonym, link in connection.execute(linked).all():
+        if (known := before.get(link)) is None or known[0] != pseudonym:
+            identity = gateway.keys.open(link, pseudonym, IDENTITY)
+            known = pseudonym, _folded(identity.record_number or ""), f" {_folded(identity.name or '')}"
+        now[link] = known
+    _OPENED[gateway] = now
+    return now.values()
 
 
 def _folded(text: str) -> str:

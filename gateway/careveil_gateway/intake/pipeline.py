@@ -16,6 +16,7 @@ from careveil_gateway.intake.formats import read_items
 from careveil_gateway.intake.items import Person, Reject
 from careveil_gateway.intake.report import Report
 from careveil_gateway.intake.sources import Source
+from careveil_gateway.oversight.rejects import keep_rejects
 from careveil_gateway.service import Gateway
 
 ITEMS_A_BATCH = 20_000
@@ -35,6 +36,23 @@ def store(gateway: Gateway, user: str, parts: list[Part], *, atomic: bool = Fals
     The edge node commits first. If this raises, the sender must send the items again, which completes whatever a
     crash between the two commits left undone. With `atomic`, one reject stores nothing and raises `RejectedError`.
     """
+    # The parts of one file share a report.
+    earlier = {id(part.report): (part.report, len(part.report.rejects)) for part in parts}
+    try:
+        _store(gateway, user, parts, atomic)
+    except RejectedError:
+        _keep_rejects(gateway, user, earlier.values())
+        raise
+    _keep_rejects(gateway, user, earlier.values())
+
+
+def _keep_rejects(gateway: Gateway, user: str, reports: Iterable[tuple[Report, int]]) -> None:
+    if new := [reject for report, known in reports for reject in report.rejects[known:]]:
+        with gateway.database.write() as connection:
+            keep_rejects(connection, user, new)
+
+
+def _store(gateway: Gateway, user: str, parts: list[Part], atomic: bool) -> None:
     while parts:
         with gateway.database.write() as connection:
             take_turn(connection)

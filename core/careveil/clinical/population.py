@@ -1,0 +1,70 @@
+"""General predictions: how a determinant, such as age or region, relates to each issue."""
+
+import datetime as dt
+from collections.abc import Sequence
+
+from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.reports import Report
+
+
+class Estimate(Report):
+    mean: float
+    low: float
+    high: float
+    """A 90% confidence interval of the mean, for which patients the group happens to hold."""
+
+
+class Group(Report):
+    label: str
+    patients: int | None
+    """None if it is suppressed. It then has no estimates."""
+    estimates: list[Estimate]
+    """One for each outcome."""
+
+
+class Step(Report):
+    """The model's answers for the consortium's average patient, with one feature set to this value."""
+
+    value: float
+    answers: list[float]
+
+
+class Determinant(Report):
+    name: str
+    label: str
+    unit: str | None
+    groups: list[Group]
+    """This site's patients, as they are. Empty if the site holds it for none."""
+    steps: list[Step]
+    """Empty unless the model has it as a feature."""
+
+
+class Outcome(Report):
+    label: str
+    is_probability: bool
+    range: tuple[float, float]
+    better: str | None
+    threshold: float | None
+
+
+class Relations(Report):
+    """What one federated model predicts at its nearest horizon."""
+
+    model: str
+    title: str
+    horizon_days: int
+    as_of: dt.datetime
+    outcomes: list[Outcome]
+    determinants: list[Determinant]
+
+
+class GeneralPredictions(Report):
+    models: list[Relations]
+
+
+def shown_groups(sizes: Sequence[int]) -> list[bool]:
+    """Which groups may be shown. Together the others hold no patient or enough, so no subtraction finds a few."""
+    shown = [size >= FEWEST_SHOWN for size in sizes]
+    if any(shown) and 0 < sum(size for size in sizes if size < FEWEST_SHOWN) < FEWEST_SHOWN:
+        shown[sizes.index(min(size for size in sizes if size >= FEWEST_SHOWN))] = False
+    return shown

@@ -1,0 +1,96 @@
+import math
+from contextlib import suppress
+from typing import Literal
+
+from apiflask import APIBlueprint
+from sqlalchemy import func, select
+
+from careveil.errors import UnavailableError
+from careveil.oversight import PAGE, Budget, Charge, Departures, Message, Paging, Proposal, Run, Runs, Spent, Traffic
+from careveil.roles import OVERSEERS, Role
+from careveil.service import audit_routes
+from careveil.service.access import current_user, requires
+from careveil_edge.ledger.charges import list_charges, spending_of_all
+from careveil_edge.service import Edge
+from careveil_edge.studies.policy import read_policy
+from careveil_edge.uplink.record import Kind, list_sent
+from careveil_edge.uplink.tables import sent
+
+blueprint = APIBlueprint("oversight", __name__, url_prefix="/api/v1")
+blueprint.register_blueprint(audit_routes.blueprint)
+
+# The views about runs import the learners when first called, which spares every start of the edge node that time.
+
+
+class SentQuery(Paging):
+    kind: Kind | None = None
+
+
+@blueprint.get("/site/runs")
+@requires(*OVERSEERS)
+@blueprint.output(Runs)
+def runs() -> Runs:
+    """Every run that the site was offered, newest first."""
+    from careveil_edge.oversight.runs import offered_runs
+
+    return offered_runs(Edge.current())
+
+
+@blueprint.get("/site/runs/<run>")
+@requires(*OVERSEERS)
+@blueprint.output(Proposal)
+def proposal(run: str) -> Proposal:
+    """What a run would use and cost here."""
+    from careveil_edge.oversight.runs import proposal_of
+
+    return proposal_of(Edge.current(), run, current_user().name)
+
+
+@blueprint.post("/site/runs/<run>/<any(approve, decline):verdict>")
+@requires(Role.SITE_ADMIN)
+@blueprint.output(Run)
+def decide(run: str, verdict: Literal["approve", "decline"]) -> Run:
+    """Approve or decline a run. If the cloud is down, the worker tells it later."""
+    from careveil_edge.oversight.runs import find_run
+    from careveil_edge.studies import approval
+    from careveil_edge.training.news import sync_offers
+
+    edge = Edge.current()
+    {"approve": approval.approve, "decline": approval.decline}[verdict](
+        edge, find_run(edge, run).run, current_user().name
+    )
+    with suppress(UnavailableError):
+        sync_offers(edge)
+    return find_run(edge, run)
+
+
+@blueprint.get("/site/budget")
+@requires(*OVERSEERS)
+@blueprint.output(Budget)
+def budget() -> Budget:
+    """What each run cost in privacy, and how much patients have spent."""
+    with Edge.current().database.read() as connection:
+        limit = read_policy(connection).limit
+        return Budget(
+            limit_epsilon=limit.epsilon,
+            limit_delta=limit.delta,
+            spent=[Spent(**vars(amount), patients=count) for amount, count in spending_of_all(connection, limit)],
+            charges=[Charge(**vars(charge)) for charge in reversed(list_charges(connection))],
+        )
+
+
+@blueprint.get("/site/sent")
+@requires(*OVERSEERS)
+@blueprint.input(SentQuery, location="query")
+@blueprint.output(Departures)
+def departures(query_data: SentQuery) -> Departures:
+    """The messages that have left the site."""
+    with Edge.current().database.read() as connection:
+        totals = connection.execute(
+            select(sent.c.kind, func.count(), func.sum(sent.c.size)).group_by(sent.c.kind)
+        ).all()
+        messages = list_sent(connection, kind=query_data.kind, limit=PAGE, offset=query_data.offset)
+    return Departures(
+        totals={kind: Traffic(messages=count, size=size) for kind, count, size in totals},
+        messages=[Message(**vars(m) | {"epsilon": None if math.isinf(m.epsilon) else m.epsilon}) for m in messages],
+    )

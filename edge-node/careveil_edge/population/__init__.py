@@ -1,0 +1,1 @@
+"""General predictions: what the federated models say about groups of patients."""

@@ -1,0 +1,148 @@
+"""A federated model's predictions by determinant: for this site's patients, and for the average patient."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from scipy import special
+from sqlalchemy import func, select
+
+from careveil.clinical.issues import Rules
+from careveil.clinical.population import (
+    Determinant,
+    Estimate,
+    GeneralPredictions,
+    Group,
+    Outcome,
+    Relations,
+    Step,
+    shown_groups,
+)
+from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
+from careveil.features.answers import Answer, answers_of
+from careveil.features.inputs import inputs_of
+from careveil.features.population import Population
+from careveil.features.values import Floats
+from careveil.model import Model
+from careveil.study import Study
+from careveil_edge.models.store import active_models, held_models
+from careveil_edge.population.determinants import AGE, Grouping, concepts_grouped, groupings
+from careveil_edge.records.facts import facts_in_parts
+from careveil_edge.records.lines import read_lines
+from careveil_edge.records.tables import patients
+from careveil_edge.service import Edge
+
+_STEPS = 5
+_COUNTED = patients.c.present & patients.c.training
+
+
+def general_predictions(edge: Edge) -> GeneralPredictions:
+    """Patients who have opted out of training are left out. The answer is kept until the data or a model changes."""
+    with edge.database.read() as connection:
+        changes = func.count(), func.sum(patients.c.revision)
+        data = tuple(connection.execute(select(*changes).where(_COUNTED)).one())
+        withdrawn = connection.scalar(select(func.max(patients.c.withdrawn_at)))
+        models = tuple((model.id, model.sha256) for model in held_models(connection))
+    return _worked_out(edge, (edge.now().date(), data, withdrawn, models))
+
+
+@lru_cache(maxsize=1)
+def _worked_out(edge: Edge, _state: object) -> GeneralPredictions:
+    catalogue, rules, now = edge.scorer.catalogue, edge.scorer.rules, edge.now()
+    grouped = [read_lines([])]
+    with edge.database.read() as connection:
+        provenance = {model.id: model.provenance for model in held_models(connection)}
+        models = {
+            name: (model, model.study)
+            for name, model in active_models(connection).items()
+            if model.study and model.study.reads_facts and all(output.link != "margin" for output in model.outputs)
+        }
+        predicted: dict[str, dict[str, Floats]] = {name: {} for name in models}
+        counted = connection.scalars(select(patients.c.patient).where(_COUNTED)).all() if models else []
+        for facts in facts_in_parts(connection, counted):
+            grouped.append(facts.filter(pl.col("concept").is_in(concepts_grouped(catalogue, rules))))
+            for name, (model, study) in models.items():
+                predicted[name] |= _predicted(model, study, facts, now)
+    ways = list(groupings(pl.concat(grouped), catalogue, rules, now.date()))
+    found = []
+    for name, (model, study) in models.items():
+        determinants = {way.name: _compared(way, predicted[name]) for way in ways}
+        for varied in _varied(model, study, {**model.provenance, **provenance[name]}):
+            determinants.setdefault(varied.name, varied).steps = varied.steps
+        found.append(
+            Relations(
+                model=name,
+                title=study.title or study.name,
+                horizon_days=min(study.horizon_days or [0]),
+                as_of=now,
+                outcomes=[_outcome(answer, rules) for answer in answers_of(study)],
+                determinants=[each for each in determinants.values() if each.groups or each.steps],
+            )
+        )
+    return GeneralPredictions(models=found)
+
+
+def _predicted(model: Model, study: Study, facts: pl.DataFrame, now: datetime) -> dict[str, Floats]:
+    if facts.is_empty():
+        return {}
+    frame = from_facts(study, facts, as_of=now.date())
+    frame = frame.filter(pl.col(REASON).is_null() & (pl.col(HORIZON) == pl.col(HORIZON).min()))
+    if frame.is_empty():
+        return {}
+    answers = model.probabilities(encode(study, frame, training=False, strict=False).x)
+    return dict(zip(frame[PATIENT], answers, strict=True))
+
+
+def _compared(way: Grouping, predicted: dict[str, Floats]) -> Determinant:
+    members: dict[str, list[Floats]] = {label: [] for label in way.labels}
+    unknown = "Not recorded"
+    for patient, answers in predicted.items():
+        members.setdefault(way.members.get(patient, unknown), []).append(answers)
+    members = {label: rows for label, rows in members.items() if rows}
+    shown = shown_groups([len(rows) for rows in members.values()])
+    groups = [
+        Group(label=label, patients=len(rows), estimates=_estimates(np.array(rows)))
+        if is_shown
+        else Group(label=label, patients=None, estimates=[])
+        for (label, rows), is_shown in zip(members.items(), shown, strict=True)
+    ]
+    has_any = bool(members.keys() - {unknown})
+    return Determinant(name=way.name, label=way.label, unit=way.unit, groups=groups if has_any else [], steps=[])
+
+
+def _estimates(answers: Floats) -> list[Estimate]:
+    margins = special.stdtrit(len(answers) - 1, 0.95) * answers.std(axis=0, ddof=1) / np.sqrt(len(answers))
+    return [Estimate(mean=m, low=m - d, high=m + d) for m, d in zip(answers.mean(axis=0), margins, strict=True)]
+
+
+def _varied(model: Model, study: Study, provenance: dict[str, object]) -> Iterator[Determinant]:
+    """Each feature in turn, across two deviations from its mean. It needs no patient, so any clinic can see it."""
+    inputs = inputs_of(study)
+    usual = Population.of_model(inputs, provenance, model.preprocessing.fill)
+    average = np.array([min(each.horizons, default=mean) for each, mean in zip(inputs, usual.mean, strict=True)])
+    scores = {target.concept for target in study.targets.values()}
+    for column, each in enumerate(inputs):
+        feature = study.features[each.feature]
+        if each.horizons or each.is_switch or feature.categories or feature.concept in scores:
+            continue
+        ends = np.clip(average[column] + np.array([-2, 2]) * usual.scale[column], each.low, each.high)
+        values = sorted({float(f"{value:.2g}") for value in np.linspace(*ends, _STEPS)})
+        rows = np.tile(average, (len(values), 1))
+        rows[:, column] = values
+        steps = [Step(value=v, answers=a) for v, a in zip(values, model.probabilities(rows).tolist(), strict=True)]
+        name = AGE if feature.summary == "age" else feature.concept or each.feature
+        yield Determinant(name=name, label=each.label, unit=each.unit, groups=[], steps=steps)
+
+
+def _outcome(answer: Answer, rules: Rules) -> Outcome:
+    issues = (issue for issue in rules.issues.values() if answer.is_value and issue.concept == answer.target.concept)
+    issue = next(issues, None)
+    return Outcome(
+        label=answer.label,
+        is_probability=not answer.is_value,
+        range=answer.limits,
+        better=issue.better if issue else None,
+        threshold=issue.threshold if issue else None,
+    )

@@ -1,0 +1,1 @@
+"""The ranked list of patients, and what clinicians have done about each."""

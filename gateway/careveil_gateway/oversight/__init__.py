@@ -1,0 +1,1 @@
+"""Import rejects and the audit log, for the admin and the privacy officer."""

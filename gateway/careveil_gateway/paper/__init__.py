@@ -1,0 +1,1 @@
+"""Questionnaires that a patient filled in on paper, and a clinician types in."""
