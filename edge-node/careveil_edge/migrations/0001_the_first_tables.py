@@ -57,6 +57,7 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.Column("last", sa.String(length=64), nullable=False),
         sa.Column("seal", sa.String(length=64), nullable=False),
+        sa.Column("published", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
     )
     op.create_table(
@@ -70,6 +71,34 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_caseloads_patient"), ["patient"], unique=False)
 
     op.create_table(
+        "decisions",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("patient", sa.String(length=64), nullable=False, comment="It stays as it is in a merge"),
+        sa.Column("intervention", sa.String(length=64), nullable=False),
+        sa.Column("choice", sa.String(length=16), nullable=False),
+        sa.Column("reason", sa.String(length=32), nullable=False),
+        sa.Column("decided_by", sa.Text(), nullable=False),
+        sa.Column("decided", sa.Double(), nullable=False, comment="Seconds since the epoch"),
+        sa.Column("outcome", sa.String(length=16), nullable=True),
+        sa.Column("outcome_date", sa.Date(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_decisions")),
+        info={"patient_data": True},
+    )
+    with op.batch_alter_table("decisions", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_decisions_patient"), ["patient"], unique=False)
+
+    op.create_table(
+        "fits",
+        sa.Column("question", sa.String(length=64), nullable=False, comment="Names a cohort, features and targets"),
+        sa.Column("given", sa.Text(), nullable=False, comment="Names the cloud's models that it was fitted beside"),
+        sa.Column("revisions", sa.BigInteger(), nullable=False, comment="How much data the site had"),
+        sa.Column("started", sa.Double(), nullable=False, comment="Seconds since the epoch"),
+        sa.Column("incomplete", sa.Boolean(), nullable=False, comment="A hosted model could not be reached"),
+        sa.Column("holds_rows", sa.Boolean(), nullable=False, comment="If so, any erasure deletes it"),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("question", name=op.f("pk_fits")),
+    )
+    op.create_table(
         "follow_ups",
         sa.Column("patient", sa.String(length=64), nullable=False),
         sa.Column(
@@ -80,6 +109,29 @@ def upgrade() -> None:
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("until", sa.Date(), nullable=True),
         sa.PrimaryKeyConstraint("patient", name=op.f("pk_follow_ups")),
+        info={"patient_data": True},
+    )
+    op.create_table(
+        "hosted_answers",
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column("model", sa.String(length=80), nullable=False),
+        sa.Column("inputs", sa.String(length=32), nullable=False, comment="A hash of the row that was asked about"),
+        sa.Column("answers", sa.Text(), nullable=False, comment="A JSON list of numbers"),
+        sa.PrimaryKeyConstraint("patient", "model", "inputs", name=op.f("pk_hosted_answers")),
+        info={"patient_data": True},
+    )
+    op.create_table(
+        "hosted_spending",
+        sa.Column("name", sa.String(length=63), nullable=False),
+        sa.Column("spent", sa.BigInteger(), nullable=False, comment="Of the quota, by the site itself"),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_hosted_spending")),
+    )
+    op.create_table(
+        "hosted_wishes",
+        sa.Column(
+            "patient", sa.String(length=64), nullable=False, comment="Looked at, and not yet put to the hosted models"
+        ),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_hosted_wishes")),
         info={"patient_data": True},
     )
     op.create_table(
