@@ -62,6 +62,7 @@ class _Newton:
         none = np.zeros((0, state["weights"].size))
         return state | {
             "trial": state["weights"],
+            "_settled": np.array(False),
             "_newton_value": np.array(np.inf),
             "_newton_steps": none,
             "_newton_changes": none,
@@ -125,7 +126,8 @@ class _Newton:
         }
         if all(np.allclose(shape, state[name], rtol=1e-6, atol=0) for name, shape in shapes.items()):
             settled = promised < (1e-10 if self.exact else 1e-13)
-            return state | {"weights": state["trial"], FINISHED: np.array(True)} if settled else state
+            ending = {"weights": state["trial"], "_settled": np.array(True), FINISHED: np.array(True)}
+            return state | ending if settled else state
         if promised > 1e-4 * min(1.0, *(shape.max() for shape in shapes.values())):
             return state
         # The loss itself changes here, so its values are compared afresh.

@@ -76,4 +76,6 @@ def cohort_statistics(study: Study, state: State) -> dict[str, Any]:
             f"There are too few patients for epsilon {privacy.epsilon:g}: the result is largely noise. "
             "Add sites or patients, or raise epsilon."
         )
+    if not state.get("_settled", True):
+        found["caution"] = "The fit ran out of rounds before it reached the optimum. Raise learner.rounds."
     return found

@@ -60,3 +60,10 @@ def test_the_model_of_a_description_is_the_dummy():
     study = study_of("ill", "later", learner="statistics", epsilon=None)
     matrix = encode(study, FRAME)
     assert trained(study, FRAME).predict(matrix.x[:3]) == pytest.approx(np.tile(matrix.y.mean(axis=0), (3, 1)))
+
+
+def test_an_exact_fit_that_runs_out_of_rounds_says_so():
+    study = study_of("ill", epsilon=None)
+    cut_short = study.model_copy(update={"learner": study.learner.model_copy(update={"rounds": 1})})
+    assert "ran out of rounds" in finished(dealt(cut_short, FRAME)).results()["caution"]
+    assert "caution" not in finished(dealt(study, FRAME)).results()
