@@ -213,6 +213,7 @@ def upgrade() -> None:
         sa.Column("received", sa.Double(), nullable=False),
         sa.Column("release", sa.LargeBinary(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("surrogates", sa.Text(), nullable=True, comment="As JSON, once the cloud has fitted them"),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_models")),
     )
     op.create_table(
