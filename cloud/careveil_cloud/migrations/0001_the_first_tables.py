@@ -195,6 +195,7 @@ def upgrade() -> None:
         sa.Column("release", sa.LargeBinary(), nullable=False),
         sa.Column("offered", sa.LargeBinary(), nullable=False),
         sa.Column("withheld", sa.LargeBinary(), nullable=True),
+        sa.Column("surrogates", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(["name"], ["models.name"], name=op.f("fk_model_versions_name")),
         sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_model_versions")),
     )
