@@ -1,4 +1,4 @@
-"""The site's worker: it keeps predictions up to date, and answers the cloud's rounds."""
+"""The site's worker: it keeps predictions and local models up to date, and answers the cloud's rounds."""
 
 import gc
 import logging
@@ -28,17 +28,21 @@ _HANDLERS: dict[str, Callable[[Edge, list[str]], None]] = {
 
 def run(edge: Edge, stop: threading.Event) -> None:
     """Work until `stop` is set. If the rounds' thread ends first, so does this, for a supervisor to see."""
+    from careveil_edge.ensembles import schedule
     from careveil_edge.training import run_until
 
     edge.check_ready()
     gc.freeze()  # Scoring makes many objects, and each full collection would walk the imported libraries.
     rounds = threading.Thread(target=run_until, args=(edge, stop), name="rounds", daemon=True)
+    fitting = threading.Thread(target=schedule.run, args=(edge, stop), name="fitting", daemon=True)
     rounds.start()
+    fitting.start()
     try:
         run_jobs(edge, stop, carry_on=rounds.is_alive)
     finally:
         stop.set()
         rounds.join(2)
+        fitting.join(1)
 
 
 def run_jobs(edge: Edge, stop: threading.Event, carry_on: Callable[[], bool] = lambda: True) -> None:

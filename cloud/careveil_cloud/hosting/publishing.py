@@ -1,5 +1,6 @@
 """Publishing a model that sites can query and not download."""
 
+import hashlib
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -24,6 +25,8 @@ class Terms(BaseModel):
     dummy_leaves: bool = True
     blind: bool = False
     """Each score is multiplied by a random positive number, so that a site learns the class."""
+    surrogates: bool = True
+    """Sites get a coarse tree and linear model, from which they explain its answers. A blind model has none."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,21 @@ def publish(cloud: Cloud, name: str, content: bytes, terms: Terms, user: str) ->
     from careveil.extraction.findings import exact_after
     from careveil.model import Model
 
-    revealed_after = exact_after(Model.from_bytes(content))
-    options = terms.model_dump(exclude={"quota"})
+    model = Model.from_bytes(content)
+    revealed_after = exact_after(model)
+    options = terms.model_dump(exclude={"quota", "surrogates"})
     compiled = evaluation.compile_circuit(cloud, orders.Compile(content, 1, options))
     with cloud.changes.write() as change:
         connection = change.connection
         if any(found.serving == "download" for found in models.list_versions(connection, name)):
             raise ConflictError(f"{name} is a model that sites download; host this one under another name")
-        provenance = {"protection": options}
+        # What a run says of its model is known to its sites already. The hash lets them count a model once.
+        told = model.provenance if model.provenance.get("source") == "federated" else {}
+        provenance = {**told, "protection": options, "file_sha256": hashlib.sha256(content).hexdigest()}
         version = models.add(cloud, change, name, compiled.spec, user=user, provenance=provenance, withheld=content)
         offers.keep(connection, name, version, 1, compiled)
+        if terms.surrogates and not terms.blind:
+            models.ask_for_surrogates(cloud, change, name, version)
         quota = terms.quota if terms.quota is not None else quotas.quota_of(connection, name)
         if quota is None:
             quota = min(USUAL_QUOTA, revealed_after - 1) if revealed_after else USUAL_QUOTA

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from careveil.errors import ConflictError, InputError, NotFoundError
 from careveil.service.database import upsert
 from careveil.wire.federation_pb2 import Download, Release, Signed
 from careveil_cloud.changes import NEWS, Change
+from careveil_cloud.jobs import store as jobs
 from careveil_cloud.registry.tables import models, versions
 from careveil_cloud.service import Cloud
 
@@ -34,6 +36,7 @@ class Version:
     provenance: dict[str, Any]
     site: str | None
     """The one site that the model is offered to, if not to all."""
+    has_surrogates: bool
 
 
 def add(
@@ -142,6 +145,27 @@ def withheld(connection: Connection, found: Version) -> bytes:
     return content
 
 
+def ask_for_surrogates(cloud: Cloud, change: Change, name: str, version: int) -> None:
+    """An idle worker looks for such jobs every few seconds, so none is woken."""
+    arguments = {"name": name, "version": version}
+    jobs.add(
+        change.connection, cloud.settings.jobs, secrets.token_hex(16), site=None, kind="surrogates", arguments=arguments
+    )
+
+
+def keep_surrogates(cloud: Cloud, change: Change, found: Version, content: bytes) -> None:
+    signed = trust.sign(cloud.signing_key, "surrogates", content).SerializeToString()
+    change.connection.execute(update(versions).where(_is(found.name, found.version)).values(surrogates=signed))
+    change.announce(NEWS)
+
+
+def surrogates(connection: Connection, found: Version) -> Signed:
+    signed = connection.scalar(select(versions.c.surrogates).where(_is(found.name, found.version)))
+    if signed is None:
+        raise NotFoundError(f"version {found.version} of {found.name} has no surrogates; a cloud worker fits them")
+    return Signed.FromString(signed)
+
+
 def _make_current(cloud: Cloud, change: Change, name: str, version: int, user: str, action: str) -> None:
     change.connection.execute(update(models).where(models.c.name == name).values(current=version))
     cloud.audit.record(change.connection, user, action, model=name, version=version)
@@ -158,7 +182,8 @@ def _offered_to(site: str) -> ColumnElement[bool]:
 
 def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Version]:
     columns = versions.c["name", "version", "serving", "sha256", "created", "provenance"]
-    query = select(*columns, models.c.current, models.c.site).join_from(versions, models).where(*conditions)
+    has_surrogates = versions.c.surrogates.is_not(None).label("has_surrogates")
+    query = select(*columns, has_surrogates, models.c.current, models.c.site).join_from(versions, models)
     return [
         Version(
             row.name,
@@ -169,6 +194,7 @@ def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Ve
             datetime.fromtimestamp(row.created, UTC),
             json.loads(row.provenance),
             row.site,
+            row.has_surrogates,
         )
-        for row in connection.execute(query.order_by(versions.c.name, versions.c.version))
+        for row in connection.execute(query.where(*conditions).order_by(versions.c.name, versions.c.version))
     ]

@@ -27,6 +27,14 @@ def release(name: str, version: int) -> Response:
         return answer(models.download(connection, models.find(connection, name, version, site=current_site())))
 
 
+@blueprint.get("/releases/<name>/<int:version>/surrogates")
+@from_site
+def surrogates(name: str, version: int) -> Response:
+    """A `Signed` whose content is the version's surrogates, as JSON."""
+    with Cloud.current().database.read() as connection:
+        return answer(models.surrogates(connection, models.find(connection, name, version, site=current_site())))
+
+
 @blueprint.get("/models")
 @requires(Role.RESEARCHER)
 @blueprint.output(Versions)

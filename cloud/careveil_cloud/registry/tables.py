@@ -26,4 +26,6 @@ versions = Table(
     Column("release", LargeBinary, nullable=False),
     Column("offered", LargeBinary, nullable=False),
     Column("withheld", LargeBinary),
+    # Signed. A job adds them.
+    Column("surrogates", LargeBinary),
 )

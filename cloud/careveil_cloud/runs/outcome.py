@@ -46,6 +46,7 @@ def register(cloud: Cloud, change: Change, run: Run, outcome: Outcome) -> None:
     connection, name, user = change.connection, run.plan.study.name, f"run:{run.id}"
     current = next((each for each in models.list_versions(connection, name) if each.is_current), None)
     added = models.add(cloud, change, name, outcome.model_file, user=user, provenance=outcome.provenance)
+    models.ask_for_surrogates(cloud, change, name, added)
     connection.execute(update(runs).where(runs.c.id == run.id).values(model_version=added))
     if not run.options.promote:
         use = "waits for `careveil cloud promote`"

@@ -58,7 +58,8 @@ def news(cloud: Cloud, site: str, seen: int | None) -> News:
             revision=revision(connection, NEWS),
             offers=_offers(connection, site, runs.c.open_name.is_not(None)),
             models=[
-                Listed(name=m.name, version=m.version, sha256=m.sha256) for m in models.catalogue(connection, site)
+                Listed(name=m.name, version=m.version, sha256=m.sha256, has_surrogates=m.has_surrogates)
+                for m in models.catalogue(connection, site)
             ],
             charged=connection.scalars(select(members.c.run).where(members.c.site == site, members.c.charged)),
         )

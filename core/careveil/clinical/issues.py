@@ -1,5 +1,6 @@
-"""Quality-of-life issues: the scale that measures each, which way is better, and where a problem begins."""
+"""Quality-of-life issues: the scale that measures each, which way is better, where a problem begins, and what helps."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, Self
 
@@ -43,6 +44,23 @@ class Issue(Section):
         return self.threshold is not None and self.worse_by(value, self.threshold) > 0
 
 
+class Obstacle(Section):
+    """Something in a record that rules an intervention out."""
+
+    concept: str
+    within_days: int | None = Field(default=None, gt=0)
+    """How long it counts: a drug from its end, anything else from its date. Left out: until it has ended."""
+    below: float | None = None
+    above: float | None = None
+    """For a number, the latest of which must be past one of these."""
+
+
+class Intervention(Section):
+    addresses: tuple[str, ...]
+    """The issues that it may be suggested for."""
+    ruled_out_by: tuple[Obstacle, ...] = ()
+
+
 class Rules(Section):
     """How answers and predictions become the patient list."""
 
@@ -53,6 +71,10 @@ class Rules(Section):
     recent_days: int = Field(gt=0)
     clear_change: float = Field(gt=0, le=1)
     issues: dict[str, Issue]
+    course_days: int = Field(gt=0)
+    defer_days: int = Field(gt=0)
+    interventions: dict[str, Intervention]
+    """By the concept that records each."""
 
 
 def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
@@ -74,7 +96,22 @@ def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
             raise InputError(f'{path}: the threshold of "{name}" must lie between {limits[0]:g} and {limits[1]:g}')
     if unknown := [name for name in checked.diagnoses if name not in catalogue]:
         raise InputError(f'{path}: diagnoses names "{unknown[0]}", which is not a concept')
+    for name, intervention in checked.interventions.items():
+        for problem in _problems(name, intervention, checked, catalogue):
+            raise InputError(f'{path}: intervention "{name}" {problem}')
     return checked
+
+
+def _problems(name: str, intervention: Intervention, rules: Rules, catalogue: Catalogue) -> Iterator[str]:
+    if name not in catalogue or not catalogue[name].is_event:
+        yield "must be the name of a concept that is a treatment; add it in concepts.yaml"
+    yield from (
+        f'addresses "{issue}", which is not an issue' for issue in intervention.addresses if issue not in rules.issues
+    )
+    for obstacle in intervention.ruled_out_by:
+        concept, has_limit = catalogue.get(obstacle.concept), (obstacle.below, obstacle.above) != (None, None)
+        if concept is None or concept.categories or has_limit == concept.is_event:
+            yield f'is ruled out by "{obstacle.concept}", which must be an event, or a number with `below` or `above`'
 
 
 def _read(path: Path) -> object:

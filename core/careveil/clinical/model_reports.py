@@ -3,6 +3,8 @@
 import datetime as dt
 from typing import Literal
 
+from pydantic import Field
+
 from careveil.clinical.advice import Source
 from careveil.clinical.reports import Report
 
@@ -115,7 +117,7 @@ class TargetReport(Report):
     """This model's part in the combined prediction. None if it is not counted."""
     performance: Performance | None
     learner: str | None = None
-    trials: list[Trial] = []
+    trials: list[Trial] = Field(default_factory=list)
     """For a local model: the kinds that were tried, best first. `learner` is the one that was kept."""
     surrogate: Surrogate | None = None
 

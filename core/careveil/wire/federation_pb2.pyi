@@ -69,14 +69,16 @@ class Download(_message.Message):
     def __init__(self, release: _Optional[_Union[Signed, _Mapping]] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Listed(_message.Message):
-    __slots__ = ("name", "version", "sha256")
+    __slots__ = ("name", "version", "sha256", "has_surrogates")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     SHA256_FIELD_NUMBER: _ClassVar[int]
+    HAS_SURROGATES_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     sha256: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., sha256: _Optional[str] = ...) -> None: ...
+    has_surrogates: bool
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., sha256: _Optional[str] = ..., has_surrogates: _Optional[bool] = ...) -> None: ...
 
 class Offer(_message.Message):
     __slots__ = ("run", "study", "sites", "submitted_by", "state", "standing", "reason", "model_version")

@@ -29,6 +29,8 @@ class EncryptedModel:
 
     def __init__(self, edge: Edge, name: str, circuit: Callable[[int], Circuit], quota: Callable[[], int | None]):
         self._edge, self._name, self._make_circuit, self._quota = edge, name, circuit, quota
+        self.version: int | None = None
+        """In the cloud's registry."""
         self._circuits: dict[int, Circuit] = {}
         self._keys: dict[str, Keys] = {}
         spec = self._circuit(1).spec
@@ -54,7 +56,9 @@ class EncryptedModel:
                 ),
             )
 
-        return cls(edge, name, circuit, lambda: None if remaining is None else _offer(edge, name, 1)[1])
+        model = cls(edge, name, circuit, lambda: None if remaining is None else _offer(edge, name, 1)[1])
+        model.version = first.version
+        return model
 
     @classmethod
     def own(cls, edge: Edge, model: Model) -> Self:
@@ -111,6 +115,14 @@ class EncryptedModel:
         requests = (client.encrypt(x[start : start + step]) for start in range(0, len(x), step))
         with closing(Jobs(self._edge, self._name, patience).replies(keys.path, requests)) as replies:
             yield from map(client.decrypt, replies)
+
+    def remaining(self) -> int | None:
+        """What is left of the site's quota, if there is one."""
+        return self._quota()
+
+    def cost(self, rows: int) -> int:
+        """What so many rows take from a quota."""
+        return batches.capacity(rows, self.circuit_for(rows).spec.batch)
 
     def circuit_for(self, rows: int) -> Circuit:
         """The quickest for so many rows that fits a request and wastes little of a quota."""

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from sqlalchemy import Connection, delete, insert, select
+from pydantic import ValidationError
+from sqlalchemy import Connection, delete, insert, select, update
 
 from careveil import trust
+from careveil.clinical.model_reports import Surrogates
 from careveil.errors import InputError, NotFoundError, RefusedError
 from careveil.model import Model
-from careveil.wire.federation_pb2 import Download, Listed, Release
+from careveil.wire.federation_pb2 import Download, Listed, Release, Signed
 from careveil_edge.jobs import queue
 from careveil_edge.models.tables import models
 
@@ -31,6 +33,7 @@ class Held:
     sha256: str
     provenance: dict[str, Any]
     received: datetime
+    has_surrogates: bool
 
     @property
     def id(self) -> str:
@@ -40,6 +43,7 @@ class Held:
 def held_models(connection: Connection) -> list[Held]:
     """The models in use, by name, without reading their files."""
     columns = models.c["name", "version", "serving", "sha256", "provenance", "received"]
+    has_surrogates = models.c.surrogates.is_not(None).label("has_surrogates")
     return [
         Held(
             row.name,
@@ -48,8 +52,9 @@ def held_models(connection: Connection) -> list[Held]:
             row.sha256,
             json.loads(row.provenance),
             datetime.fromtimestamp(row.received, UTC),
+            row.has_surrogates,
         )
-        for row in connection.execute(select(*columns).order_by(models.c.name))
+        for row in connection.execute(select(*columns, has_surrogates).order_by(models.c.name))
     ]
 
 
@@ -67,6 +72,25 @@ def active_models(connection: Connection) -> dict[str, Model]:
         select(*models.c["name", "version", "content"]).where(models.c.serving == "download").order_by(models.c.name)
     )
     return {f"{row.name}/{row.version}": Model.from_bytes(row.content) for row in connection.execute(query)}
+
+
+def surrogates(connection: Connection, name: str) -> Surrogates | None:
+    text = connection.scalar(select(models.c.surrogates).where(models.c.name == name))
+    return Surrogates.model_validate_json(text) if text else None
+
+
+def put_surrogates(connection: Connection, cloud_key: bytes, wanted: Listed, signed: Signed) -> None:
+    """Keep them with that version, if the cloud signed them for it."""
+    model = f"{wanted.name}/{wanted.version}"
+    try:
+        if not trust.is_signed_by(cloud_key, "surrogates", signed) or (
+            Surrogates.model_validate_json(signed.content).model != model
+        ):
+            raise RefusedError(f"the surrogates of {model} are not as the cloud's pinned key signed them")
+    except ValidationError:
+        raise InputError(f"the surrogates of {model} were made by a newer Careveil; upgrade this site") from None
+    this = models.c.name == wanted.name, models.c.version == wanted.version
+    connection.execute(update(models).where(*this).values(surrogates=signed.content.decode()))
 
 
 def verify(cloud_key: bytes, wanted: Listed, download: Download) -> Release:

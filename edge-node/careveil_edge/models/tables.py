@@ -14,4 +14,5 @@ models = Table(
     Column("received", Double, nullable=False),
     Column("release", LargeBinary, nullable=False),
     Column("content", LargeBinary, nullable=False),
+    Column("surrogates", Text, comment="As JSON, once the cloud has fitted them"),
 )

@@ -1,109 +1,180 @@
-"""From patients' facts and a model to what it says about each of them."""
+"""From patients' facts and a study's models to what they say about each of them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from careveil.clinical.issues import Issue, Rules
 from careveil.clinical.reports import Forecast, Prediction, Withheld
-from careveil.features import (
-    HORIZON,
-    INDEX_DATE,
-    PATIENT,
-    REASON,
-    REASONS,
-    baseline_columns,
-    columns,
-    encode,
-    from_facts,
-)
+from careveil.ensembles.blend import Blend
+from careveil.ensembles.ensemble import Asked, Combined, Ensemble
+from careveil.features import HORIZON, INDEX_DATE, PATIENT, REASON, REASONS, encode, from_facts
 from careveil.model import Model
-from careveil.model.outputs import Output, split
+from careveil.model.arrays import Floats
 from careveil.study import Study, Target
 
-
-class _Slot(NamedTuple):
-    """What one output of a model is about."""
-
-    name: str
-    target: Target
-    baseline: int | None
-    days: int | None
-    """Set for a survival target, which has an output for each of its times."""
+_WHY = REASONS | {"no_model": "The model is in the cloud, and has not answered for this patient."}
 
 
-def forecast(model_id: str, model: Model, study: Study, facts: pl.DataFrame, now: datetime) -> dict[str, Forecast]:
-    """A forecast for every patient who has facts: predictions from today on, or the reason why there are none."""
+@dataclass(frozen=True)
+class Rows:
+    """A row for each horizon of each patient who can have a prediction today."""
+
+    frame: pl.DataFrame
+    """Of the other patients too."""
+    x: Floats
+    clipped: NDArray[np.bool_]
+    owners: list[str]
+    horizon_days: list[int]
+    had: dict[str | None, list[str]]
+    """For each event of which only the first is predicted, the patients who have had it."""
+
+
+def rows_of(study: Study, facts: pl.DataFrame, now: datetime) -> Rows:
     frame = from_facts(study, facts, as_of=now.date())
-    matrix = encode(study, frame, training=False, strict=False)
-    eligible = frame[REASON].is_null().to_numpy()
-    x, clipped = matrix.x[eligible], matrix.clipped[eligible]
-    horizons = frame[HORIZON].to_numpy()[eligible].tolist()
-    by_output = [
-        [_prediction(slot, output, linked, row, days, now) for linked, row, days in zip(part, x, horizons, strict=True)]
-        for slot, (output, part) in zip(_slots(study), _linked(model, x), strict=True)
-    ]
-    labels = [study.features[column.feature].label or column.feature for column in columns(study)]
-
-    made: dict[str, Forecast] = {}
-    scored = zip(zip(*by_output, strict=True), clipped.tolist(), np.isnan(x).tolist(), strict=True)
-    for patient, index_date, reason in frame.select(PATIENT, INDEX_DATE, REASON).iter_rows():
-        if patient not in made:
-            title = study.title or study.name
-            made[patient] = Forecast(model=model_id, study=study.name, title=title, as_of=now, index_date=index_date)
-        if reason:
-            made[patient].withheld = Withheld(reason=reason, message=REASONS[reason])
-        else:
-            predictions, outside, missing = next(scored)
-            made[patient].predictions += predictions
-            made[patient].clipped = list(compress(labels, outside))
-            made[patient].imputed = list(dict.fromkeys(compress(labels, missing)))
-    return made
+    eligible = frame.filter(pl.col(REASON).is_null())
+    matrix = encode(study, eligible, training=False, strict=False)
+    firsts = (target.concept for target in study.targets.values() if target.first_only)
+    had = {concept: facts.filter(pl.col("concept") == concept)["patient"].to_list() for concept in firsts}
+    return Rows(frame, matrix.x, matrix.clipped, eligible[PATIENT].to_list(), eligible[HORIZON].to_list(), had)
 
 
-def _slots(study: Study) -> Iterator[_Slot]:
-    for (name, target), baseline in zip(study.targets.items(), baseline_columns(study), strict=True):
-        yield from (_Slot(name, target, baseline, days) for days in target.times or [None])
+@dataclass(frozen=True)
+class Scored:
+    ensemble: Ensemble
+    rows: Rows
+    asked: Asked
+    rules: Rules
+    now: datetime
+
+    @cached_property
+    def combined(self) -> Combined:
+        return self.ensemble.predict(self.rows.x, self.asked)
+
+    @cached_property
+    def predictions(self) -> list[dict[int, Prediction]]:
+        """For each row, by the index of the answer. Of a target's several classes, only the likeliest is there."""
+        made: list[dict[int, Prediction]] = [{} for _ in self.rows.owners]
+        for index in range(len(self.ensemble.answers)):
+            for row, prediction in self._predictions_of(index):
+                made[row][index] = prediction
+        return made
+
+    def forecasts(self) -> dict[str, Forecast]:
+        """For every patient who has facts: predictions from today on, or the reason why there are none."""
+        study, labels = self.ensemble.study, [each.label for each in self.ensemble.inputs]
+        about = {"model": self.ensemble.members[0].id, "study": study.name, "title": study.title or study.name}
+        made: dict[str, Forecast] = {}
+        answered = (~np.isnan(self.combined.values).all(axis=1)).tolist()
+        scored = zip(
+            self.predictions, answered, self.rows.clipped.tolist(), np.isnan(self.rows.x).tolist(), strict=True
+        )
+        for patient, index_date, reason in self.rows.frame.select(PATIENT, INDEX_DATE, REASON).iter_rows():
+            predictions, has_model, outside, missing = ({}, True, [], []) if reason else next(scored)
+            if patient not in made:
+                why = None if predictions else reason or ("sparse" if has_model else "no_model")
+                made[patient] = Forecast(
+                    **about,
+                    as_of=self.now,
+                    index_date=index_date,
+                    withheld=Withheld.model_validate({"reason": why, "message": _WHY[why]}) if why else None,
+                    predictions=[],
+                    clipped=list(compress(labels, outside)),
+                    imputed=list(dict.fromkeys(compress(labels, missing))),
+                )
+            made[patient].predictions.extend(predictions.values())
+        return made
+
+    def _predictions_of(self, index: int) -> Iterator[tuple[int, Prediction]]:
+        answer, combined, x = self.ensemble.answers[index], self.combined, self.rows.x
+        values, target = combined.values[:, index], answer.target
+        # A scale that the patient has never answered is not predicted from other patients' averages alone.
+        shown = ~np.isnan(values if answer.baseline is None else values + x[:, answer.baseline])
+        if target.first_only:
+            shown &= ~np.isin(self.rows.owners, self.rows.had.get(target.concept, []))
+        if answer.category is not None:
+            classes = combined.values[:, index - answer.category :][:, : len(target.classes)]
+            shown &= classes.argmax(axis=1) == answer.category
+        issue = next((each for each in self.rules.issues.values() if each.concept == target.concept), None)
+        baselines = _listed(np.full(len(x), np.nan) if answer.baseline is None else x[:, answer.baseline])
+        lows, highs = (
+            _listed(np.clip(values + side * combined.reach[:, index], *answer.limits), 2) for side in (-1, 1)
+        )
+        flags = np.column_stack([flagged[:, index] for flagged in combined.doubts.values()]).tolist()
+        dates = {days: self.now.date() + timedelta(days=days) for days in {answer.days or 0, *self.rows.horizon_days}}
+        for blend, served in combined.served:
+            chances = _listed(_chances(issue, values, blend.errors[combined.horizon, index]), 3)
+            shared, numbers = self._shared(index, blend), _listed(values, 6)
+            basis = "site" if shared["calibrated"] else "consortium"
+            for row in np.flatnonzero(shown & served).tolist():
+                days, doubts = answer.days or self.rows.horizon_days[row], list(compress(combined.doubts, flags[row]))
+                fields = {
+                    **shared,
+                    "value": numbers[row],
+                    "horizon_days": days,
+                    "date": dates[days],
+                    "baseline": baselines[row],
+                    "interval": None if lows[row] is None else {"low": lows[row], "high": highs[row], "basis": basis},
+                    "problem_probability": chances[row],
+                    "needs_review": bool(doubts),
+                    "doubts": doubts,
+                }
+                if self._has_no_scale(index, blend):
+                    denied = "" if answer.category is not None or values[row] > 0.5 else "not "
+                    fields |= {"kind": "class", "value": None, "category": f"{denied}{shared['category']}"}
+                yield row, Prediction(**fields)
+
+    def _shared(self, index: int, blend: Blend) -> dict[str, Any]:
+        answer = self.ensemble.answers[index]
+        target, weights = answer.target, blend.mixture.weights[:, index].round(6).tolist()
+        return {
+            "target": answer.name,
+            "label": target.label or answer.name,
+            "concept": target.concept,
+            "unit": target.unit,
+            "kind": "value" if answer.is_value else "probability" if answer.category is None else "class",
+            "category": None if answer.is_value else _category(target, answer.category),
+            "calibrated": blend.mixture.calibrated[index],
+            "weights": {name: weight for name, weight in zip(blend.members, weights, strict=True) if weight},
+        }
+
+    def _has_no_scale(self, index: int, blend: Blend) -> bool:
+        """A model that gives a class alone has no probability, until the site has seen how often it is right."""
+        return index in self._margins and not blend.mixture.calibrated[index]
+
+    @cached_property
+    def _margins(self) -> set[int]:
+        models = [member.model for member in self.ensemble.members if isinstance(member.model, Model)]
+        links = [[output.link for output in model.outputs for _ in range(output.width)] for model in models]
+        return {index for each in links for index, link in enumerate(each) if link == "margin"}
 
 
-def _linked(model: Model, x: Any) -> list[tuple[Output, list[list[float]]]]:
-    scores = model.scores(x) if len(x) else np.empty((0, model.width))
-    return [(output, output.linked(part).tolist()) for output, part in split(model.outputs, scores)]
+def _listed(values: Floats, digits: int | None = None) -> list[float | None]:
+    listed: list[float | None] = pl.Series(
+        values if digits is None else values.round(digits), nan_to_null=True
+    ).to_list()
+    return listed
 
 
-def _prediction(slot: _Slot, output: Output, linked: list[float], row: Any, horizon: int, now: datetime) -> Prediction:
-    target, days = slot.target, slot.days or horizon
-    baseline = None if slot.baseline is None or np.isnan(row[slot.baseline]) else float(row[slot.baseline])
-    value: float | None = round(max(linked), 6)
-    kind: Any
-    if target.kind == "continuous":
-        kind, category = "value", None
-    elif target.kind == "multiclass":
-        kind, category = "class", str(target.classes[linked.index(max(linked))])
-    elif output.link == "margin":
-        kind, category = "class", _positive(target) if linked[0] else f"not {_positive(target)}"
-    else:
-        kind, category = "probability", _positive(target)
-    return Prediction(
-        target=slot.name,
-        label=target.label or slot.name,
-        concept=target.concept,
-        unit=target.unit,
-        kind=kind,
-        value=None if output.link == "margin" else value,
-        category=category,
-        horizon_days=days,
-        date=now.date() + timedelta(days=days),
-        baseline=baseline,
-    )
+def _chances(issue: Issue | None, values: Floats, errors: Floats) -> Floats:
+    """The share of the site's held-out errors that would put each value past the threshold. It is never 0 or 1."""
+    if issue is None or issue.threshold is None:
+        return np.full(len(values), np.nan)
+    beyond = (values[:, None] + errors - issue.threshold) * issue.worse_by(1, 0) > 0
+    return np.where(np.isnan(errors[:, 0]), np.nan, (beyond.sum(axis=1) + 0.5) / (errors.shape[1] + 1))
 
 
-def _positive(target: Target) -> str:
+def _category(target: Target, index: int | None) -> str:
+    """What a probability is of."""
     if target.above is not None:
         return f"above {target.above:g}"
     if target.below is not None:
         return f"below {target.below:g}"
-    return str(target.classes[-1]) if target.categories else "occurring"
+    return str(target.classes[-1 if index is None else index]) if target.categories else "occurring"

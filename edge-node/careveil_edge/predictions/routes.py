@@ -1,12 +1,11 @@
 """Reading about patients. An answer is sent only after the audit log has recorded who asked about whom."""
 
-from collections.abc import Collection
-
 from apiflask import APIBlueprint
 
 from careveil.clinical.reports import Forecasts, Timeline
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
+from careveil_edge.ensembles import wishes
 from careveil_edge.predictions.timeline import timeline_of
 from careveil_edge.records import patients
 from careveil_edge.service import Edge
@@ -18,12 +17,12 @@ blueprint = APIBlueprint("predictions", __name__, url_prefix="/api/v1/patients")
 @requires(Role.CLINICIAN, Role.GATEWAY)
 @blueprint.output(Forecasts)
 def predictions(pseudonym: str) -> Forecasts:
-    """What each of the site's models says about one patient, given every fact stored so far."""
+    """What the site's models say about one patient, given every fact stored so far."""
     edge = Edge.current()
     with edge.database.read() as connection:
         patient = patients.find(connection, pseudonym)
         assessment = edge.scorer.current(connection, patient)
-    _audit("predictions.read", [patient])
+    audit_reading("predictions.read", patient)
     return Forecasts(patient=patient, as_of=assessment.standing.as_of, forecasts=assessment.forecasts)
 
 
@@ -35,11 +34,13 @@ def timeline(pseudonym: str) -> Timeline:
     edge = Edge.current()
     with edge.database.read() as connection:
         found = timeline_of(edge.scorer, connection, patients.find(connection, pseudonym))
-    _audit("timeline.read", [found.standing.patient])
+    audit_reading("timeline.read", found.standing.patient)
     return found
 
 
-def _audit(action: str, pseudonyms: Collection[str]) -> None:
+def audit_reading(action: str, patient: str) -> None:
+    """Also has the hosted models asked about a patient whom someone has looked at."""
     edge = Edge.current()
     with edge.database.write() as connection:
-        edge.audit.record(connection, current_user().name, action, pseudonyms)
+        edge.audit.record(connection, current_user().name, action, [patient])
+        wishes.make(connection, edge.scorer.ensembles.current(connection), patient)

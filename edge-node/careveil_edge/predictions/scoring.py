@@ -10,11 +10,11 @@ from sqlalchemy import Connection, or_, select
 
 from careveil.clinical.issues import Rules, read_rules
 from careveil.concepts import Catalogue, read_catalogue
-from careveil.model import Model
+from careveil_edge.ensembles import hosted
+from careveil_edge.ensembles.store import Ensembles, Shelf
 from careveil_edge.jobs import queue
-from careveil_edge.models.store import active_models, held_models
 from careveil_edge.predictions import stored
-from careveil_edge.predictions.forecasting import forecast
+from careveil_edge.predictions.forecasting import Scored, rows_of
 from careveil_edge.predictions.standing import Entry, History, assess, concepts_read
 from careveil_edge.predictions.tables import assessments
 from careveil_edge.records.facts import read_facts
@@ -28,7 +28,7 @@ class Basis:
     """All that an assessment depends on, apart from the patient's own data."""
 
     now: datetime
-    models: dict[str, Model]
+    shelf: Shelf
     name: str
 
 
@@ -40,16 +40,21 @@ class Scorer:
         self.catalogue: Catalogue = read_catalogue(edge.directory)
         self.rules: Rules = read_rules(edge.directory, self.catalogue)
         self._rules_text = self.rules.model_dump_json()
-        self._loaded: tuple[list[str], dict[str, Model]] = [], {}
+        self.ensembles = Ensembles(edge)
 
     def basis(self, connection: Connection) -> Basis:
-        held = [f"{model.id} {model.sha256}" for model in held_models(connection)]
-        loaded = self._loaded
-        if held != loaded[0]:
-            loaded = self._loaded = held, active_models(connection)
-        now = self._edge.now().replace(microsecond=0)
-        name = hashlib.sha256(f"{now.date()} {held} {self._rules_text}".encode()).hexdigest()[:16]
-        return Basis(now, loaded[1], name)
+        shelf, now = self.ensembles.current(connection), self._edge.now().replace(microsecond=0)
+        name = hashlib.sha256(f"{now.date()} {shelf.stamp} {self._rules_text}".encode()).hexdigest()[:16]
+        return Basis(now, shelf, name)
+
+    def scored(self, connection: Connection, basis: Basis, facts: pl.DataFrame) -> list[Scored]:
+        """One for each of `Shelf.for_patients`, if there are any facts. It asks nothing of the cloud."""
+        made = []
+        for ensemble in (entry.ensemble for entry in basis.shelf.for_patients if len(facts)):
+            rows = rows_of(ensemble.study, facts, basis.now)
+            asked = hosted.known(connection, ensemble.study, hosted.counted(ensemble), rows.owners, rows.x)
+            made.append(Scored(ensemble, rows, asked, self.rules, basis.now))
+        return made
 
     def assess(self, connection: Connection, pseudonyms: Collection[str]) -> list[stored.Assessment]:
         """New assessments of those of these patients whom the site holds. Nothing is stored."""
@@ -58,15 +63,11 @@ class Scorer:
         query = select(patients.c.patient, patients.c.revision).where(patients.c.present)
         revisions = connection.execute(query.where(patients.c.patient.in_(pseudonyms))).all()
         facts = read_facts(connection, [patient for patient, _ in revisions])
-        by_model = [
-            forecast(model_id, model, model.study, facts, basis.now)
-            for model_id, model in basis.models.items()
-            if model.study and model.study.reads_facts and len(facts)
-        ]
+        by_study = [each.forecasts() for each in self.scored(connection, basis, facts)]
         known = histories(facts.filter(pl.col("concept").is_in(concepts_read(self.rules))))
         made = []
         for patient, revision in revisions:
-            forecasts = [each[patient] for each in by_model if patient in each]
+            forecasts = [each[patient] for each in by_study if patient in each]
             standing = assess(patient, known.get(patient, {}), forecasts, self.rules, self.catalogue, basis.now)
             made.append(stored.Assessment(standing, forecasts, revision, basis.name))
         return made

@@ -49,6 +49,12 @@ def store_batch(edge: Edge, user: str, batch: Batch) -> int:
     return changed + written
 
 
+def store_own(connection: Connection, record: Record) -> None:
+    """Store a record that the edge node itself has made about a patient whom it holds. The caller audits it."""
+    survivors = patients.survivors(connection, [record.patient or ""])
+    patients.mark_changed(connection, _write_records(connection, [(record, _prepare(record, 1))], survivors)[1])
+
+
 def read_facts(connection: Connection, pseudonyms: Collection[str]) -> pl.DataFrame:
     """These patients' facts: patient, concept, date, value, category, comparator, end and recorded."""
     return pl.concat([read_lines([]), *facts_in_parts(connection, pseudonyms)])

@@ -3,9 +3,13 @@
 from pydantic import BaseModel
 from sqlalchemy import delete, select
 
+from careveil.clinical.advice import Decision
 from careveil.clinical.reports import Forecast
 from careveil.errors import NotFoundError
 from careveil.facts import Comparator
+from careveil_edge.advice.decisions import decisions_about
+from careveil_edge.advice.record import PatientRecord
+from careveil_edge.ensembles.store import forget_rows
 from careveil_edge.ledger.charges import Spending, spending_of
 from careveil_edge.predictions import stored
 from careveil_edge.records import imports, patients
@@ -36,6 +40,7 @@ class Export(BaseModel):
     facts: list[ExportedFact]
     rows: dict[str, list[dict[str, str | None]]]
     predictions: list[Forecast]
+    decisions: list[Decision]
     worklist: list[dict[str, str]]
     privacy_spent: Spending
 
@@ -54,6 +59,7 @@ def export(edge: Edge, user: str, pseudonym: str) -> Export:
             facts=[ExportedFact(**fact) for fact in facts.iter_rows(named=True)],
             rows=imports.rows_about(connection, patient),
             predictions=stored.forecasts(connection, patient),
+            decisions=decisions_about(connection, PatientRecord(edge.scorer, patient, facts, edge.now())),
             worklist=marks_about(connection, patient),
             privacy_spent=spending_of(connection, patient, read_policy(connection).limit),
         )
@@ -76,5 +82,6 @@ def erase(edge: Edge, user: str, pseudonym: str) -> dict[str, int]:
             for table in edge.schema().sorted_tables
             if table.info == PATIENT_DATA
         }
+        forget_rows(connection)
     edge.database.scrub()
     return deleted

@@ -1,6 +1,7 @@
 """What a study may be trained on at this site."""
 
 import hmac
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -47,6 +48,18 @@ def withdrawn(connection: Connection, since: datetime) -> set[str]:
     """Who must leave a frame that was read at `since`: those who opted out, or were erased or merged, after it."""
     gone = patient_table.c.withdrawn_at >= since.timestamp() - _LONGEST_TRANSACTION_SECONDS
     return set(connection.scalars(select(patient_table.c.patient).where(gone)))
+
+
+class Withdrawals:
+    """Made before patients' data is read, it tells who has opted out, or been erased or merged, since."""
+
+    def __init__(self, connection: Connection) -> None:
+        recent = patient_table.c.withdrawn_at >= time.time() - _LONGEST_TRANSACTION_SECONDS
+        self._query = select(patient_table.c.patient, patient_table.c.withdrawn_at).where(recent)
+        self._seen = set(connection.execute(self._query))
+
+    def later(self, connection: Connection) -> set[str]:
+        return {patient for patient, _ in set(connection.execute(self._query)) - self._seen}
 
 
 def held_out(edge: Edge, pseudonyms: Sequence[str], share: float) -> NDArray[np.bool_]:

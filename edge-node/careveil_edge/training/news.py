@@ -5,7 +5,7 @@ import logging
 from careveil import trust
 from careveil.errors import InputError, NotFoundError, RefusedError
 from careveil.federation import plan_for
-from careveil.wire.federation_pb2 import Decision, Download, Listed, News, Offer, RunRequest
+from careveil.wire.federation_pb2 import Decision, Download, Listed, News, Offer, RunRequest, Signed
 from careveil_edge.ledger.charges import charge_everyone, charged_runs
 from careveil_edge.models import store
 from careveil_edge.service import Edge
@@ -52,13 +52,20 @@ def sync_offers(edge: Edge, news: News | None = None) -> None:
 
 def sync_models(edge: Edge, news: News) -> None:
     with edge.database.read() as connection:
-        held = {each.name: (each.version, each.sha256) for each in store.held_models(connection)}
+        held = {each.name: each for each in store.held_models(connection)}
     for listed in news.models:
-        if held.pop(listed.name, None) != (listed.version, listed.sha256):
-            try:
-                store.put(edge, edge.uplink.membership.cloud_key, listed, download(edge, listed))
-            except (InputError, NotFoundError, RefusedError) as error:
-                log.error("the site keeps the model that it has: %s", error)
+        own, cloud_key = held.pop(listed.name, None), edge.uplink.membership.cloud_key
+        is_new = own is None or (own.version, own.sha256) != (listed.version, listed.sha256)
+        try:
+            if is_new:
+                store.put(edge, cloud_key, listed, download(edge, listed))
+            if listed.has_surrogates and (is_new or not (own and own.has_surrogates)):
+                path = f"/api/v1/releases/{listed.name}/{listed.version}/surrogates"
+                signed = trust.parse(Signed, edge.uplink.send("GET", path, kind="control"))
+                with edge.database.write() as connection:
+                    store.put_surrogates(connection, cloud_key, listed, signed)
+        except (InputError, NotFoundError, RefusedError) as error:
+            log.error("the site keeps the model that it has: %s", error)
     for name in held:
         with edge.database.write() as connection:
             store.drop(connection, name)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -17,9 +18,8 @@ from careveil_cli.terminal import DIRECTORY, FILE, operator, say
 @click.option("--decoys", type=click.IntRange(0, 256), default=16, help="Pad cut points to a multiple of this.")
 @click.option("--dummy-leaves/--no-dummy-leaves", default=True, help="Pad a tree ensemble, to hide its size.")
 @click.option("--blind", is_flag=True, help="Multiply each score by a random positive number: sites learn the class.")
-def command(
-    directory: Path, model_file: Path, name: str | None, quota: int | None, decoys: int, dummy_leaves: bool, blind: bool
-) -> None:
+@click.option("--surrogates/--no-surrogates", default=True, help="Give sites coarse imitations, to explain answers by.")
+def command(directory: Path, model_file: Path, name: str | None, **options: Any) -> None:
     """Host a model: sites can query it encrypted, within a quota, and never get its weights."""
     from contextlib import closing
 
@@ -28,11 +28,11 @@ def command(
     from careveil_cloud.hosting.publishing import Terms, publish
     from careveil_cloud.service import Cloud
 
-    terms = Terms(quota=quota, decoys=decoys, dummy_leaves=dummy_leaves, blind=blind)
+    terms = Terms(**options)
     content = Model.load(model_file).to_bytes()
     with closing(Cloud(directory)) as cloud:
         done = publish(cloud, name or model_file.stem.lower(), content, terms, operator())
     click.echo(f"{done.name} version {done.version} is hosted, with a quota of {done.quota:,} patients for each site.")
-    if done.revealed_after and done.quota >= done.revealed_after and not blind:
+    if done.revealed_after and done.quota >= done.revealed_after and not terms.blind:
         say(f"This model is linear, so a site can work out its weights from {done.revealed_after:,} of those queries.")
     say(f"{WARNING} `careveil model audit` recommends a quota, and `careveil cloud quota` changes it.")

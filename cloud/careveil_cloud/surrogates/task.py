@@ -1,0 +1,25 @@
+"""Fitting one version's surrogates, as a job."""
+
+from sqlalchemy import Connection
+
+from careveil_cloud.jobs.store import Job
+from careveil_cloud.registry import models
+from careveil_cloud.service import Cloud
+
+
+def run(cloud: Cloud, job: Job, payload: bytes) -> bytes:
+    from careveil.explanations.surrogates import of_model
+    from careveil.model import Model
+
+    with cloud.database.read() as connection:
+        found = models.find(connection, job.arguments["name"], job.arguments["version"])
+        is_hosted = found.serving == "hosted"
+        content = models.withheld(connection, found) if is_hosted else models.download(connection, found).content
+    surrogates = of_model(f"{found.name}/{found.version}", Model.from_bytes(content), coarse=is_hosted)
+    with cloud.changes.write() as change:
+        models.keep_surrogates(cloud, change, found, surrogates.model_dump_json().encode())
+    return b""
+
+
+def undo(connection: Connection, job: Job) -> None:
+    """A model works without surrogates."""

@@ -1,0 +1,82 @@
+"""From a site's rows to all that it adds to the models that it is given."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from careveil.clinical.model_reports import Performance, Surrogate
+from careveil.ensembles.association import associations
+from careveil.ensembles.blend import Blend, HeldOut
+from careveil.ensembles.ensemble import Asked, Ensemble, Member
+from careveil.ensembles.fit import Fit, local_id
+from careveil.ensembles.performance import Judge
+from careveil.explanations import surrogates
+from careveil.features import Matrix
+from careveil.features.answers import Outcomes, outcomes_of
+from careveil.local.model import LocalModel
+from careveil.local.training import train
+from careveil.model.arrays import Floats
+from careveil.study import Study
+
+
+def fit(
+    study: Study, given: Sequence[Member], matrix: Matrix, held_out: NDArray[np.bool_], asked: Asked | None = None
+) -> Fit:
+    """The local model learns from the rows that are not `held_out`, and the others weigh and judge every model.
+
+    `asked` has the hosted models' answers for all of the matrix's rows, or NaN.
+    """
+    outcomes, patients = outcomes_of(study, matrix), matrix.patients.astype(np.intp)
+    local, trials = train(study, matrix.x[~held_out], outcomes[~held_out], patients[~held_out]) or (None, [])
+    ensemble = Ensemble(study, (*given, *([Member(local_id(study), local)] if local else [])))
+    x, averages = matrix.x[held_out], _averages(outcomes[~held_out])
+    said = ensemble.said(x, {name: values[held_out] for name, values in (asked or {}).items()})
+
+    blends: list[Blend] = []
+    performances: dict[str, list[Performance | None]] = {}
+    at_hand = tuple(member.id for member in ensemble.members if member.model)
+    answering = tuple(name for name, values in said.items() if not np.isnan(values).all())
+    for members in dict.fromkeys(each for each in (at_hand, answering) if each):
+        stack = np.array([said[name] for name in members])
+        rows = np.asarray((~np.isnan(stack).all(axis=2)).all(axis=0))
+        held = HeldOut(stack, outcomes[held_out], patients[held_out], ensemble.horizon_of(x))[rows]
+        if held.is_enough(np.ones(rows.sum(), dtype=bool)):
+            blend, combined = Blend.fit(members, ensemble.answers, held, ensemble.horizons)
+            judge = Judge(study, x[rows], held, combined, averages)
+            blends.append(blend)
+            for place, name in enumerate(members):
+                if name not in performances:
+                    performances[name] = [judge.performance(place, *each) for each in enumerate(ensemble.answers)]
+
+    completed = ensemble.population.complete(matrix.x)
+    return Fit(
+        local=local,
+        trials=trials,
+        surrogates=_surrogates(ensemble, local) if local else [],
+        blends=tuple(blends),
+        performances=performances,
+        associations=[
+            associations(ensemble.inputs, completed, truth, patients) if local and answer.is_value else {}
+            for answer, truth in zip(ensemble.answers, outcomes.truth.T, strict=True)
+        ],
+    )
+
+
+def _averages(outcomes: Outcomes) -> Floats:
+    weight = np.where(np.isnan(outcomes.truth), 0, outcomes.weight)
+    return np.asarray((np.nan_to_num(outcomes.truth) * weight).sum(axis=0) / np.maximum(weight.sum(axis=0), 1))
+
+
+def _surrogates(ensemble: Ensemble, local: LocalModel) -> list[Surrogate | None]:
+    learnt = [index for index, estimator in enumerate(local.estimators) if estimator]
+    answers = [(ensemble.answers[index].name, ensemble.answers[index].label) for index in learnt]
+    made = surrogates.fit(
+        local_id(ensemble.study),
+        lambda x: local.probabilities(x)[:, learnt],
+        answers,
+        ensemble.inputs,
+        ensemble.population,
+    )
+    by_answer = dict(zip(learnt, made.surrogates, strict=True))
+    return [by_answer.get(index) for index in range(len(local.estimators))]

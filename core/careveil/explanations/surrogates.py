@@ -1,0 +1,121 @@
+"""Fitting a small tree and a small linear model to a model's answers on made-up points. No patient is read."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import orthogonal_mp
+from sklearn.tree import DecisionTreeRegressor
+
+from careveil.clinical.model_reports import Node, Surrogate, Surrogates, Term
+from careveil.explanations.imitation import linear_values, tree_values
+from careveil.features.answers import answers_of
+from careveil.features.inputs import Input, Inputs, bare_inputs, inputs_of
+from careveil.features.population import Population
+from careveil.model import Model
+from careveil.model.arrays import Floats
+
+_POINTS, _DEPTH, _TERMS = 2000, 3, 12
+_COARSE_TERMS = 5
+
+
+def of_model(name: str, model: Model, *, coarse: bool = False) -> Surrogates:
+    """On points drawn from the statistics that came with the model."""
+    if model.study:
+        inputs, answers = inputs_of(model.study), [(each.name, each.label) for each in answers_of(model.study)]
+    else:
+        inputs = bare_inputs(model.preprocessing)
+        answers = [
+            (output.name, output.name if output.width == 1 else f"{output.name}: {output.classes[index]}")
+            for output in model.outputs
+            for index in range(output.width)
+        ]
+    population = Population.of_model(inputs, model.provenance, model.preprocessing.fill)
+    return fit(name, model.probabilities, answers, inputs, population, coarse=coarse)
+
+
+def fit(
+    name: str,
+    function: Callable[[Floats], Floats],
+    answers: Sequence[tuple[str, str]],
+    inputs: Inputs,
+    population: Population,
+    *,
+    coarse: bool = False,
+) -> Surrogates:
+    """One pair for each target and label in `answers`. Fidelity is that of what is stored, rounded as it is.
+
+    A `coarse` linear surrogate has at most half of the columns, and its weights have one significant digit.
+    """
+    random = np.random.default_rng(0)
+    x, fresh = (population.draw(inputs, _POINTS, random) for _ in range(2))
+    most = min(_COARSE_TERMS, len(inputs) // 2) if coarse else min(_TERMS, len(inputs))
+    made = []
+    for (target, label), y, fresh_y in zip(answers, function(x).T, function(fresh).T, strict=True):
+        grown = DecisionTreeRegressor(max_depth=_DEPTH, min_samples_leaf=0.03, random_state=0).fit(x, y).tree_
+        terms = _terms(x, y, inputs, most, digits=1 if coarse else 4)
+        rest = y.mean() - sum(term.weight * x[:, term.column].mean() for term in terms)
+        each = Surrogate(
+            target=target,
+            label=label,
+            tree=_node(grown, 0, inputs, digits=2 if coarse else 4),
+            tree_fidelity=0,
+            intercept=_rounded(rest, 2 if coarse else 6),
+            terms=terms,
+            linear_fidelity=0,
+        )
+        each.tree_fidelity = _fidelity(tree_values(each.tree, fresh), fresh_y)
+        each.linear_fidelity = _fidelity(linear_values(each, fresh), fresh_y)
+        made.append(each)
+    return Surrogates(model=name, coarse=coarse, surrogates=made)
+
+
+def _terms(x: Floats, y: Floats, inputs: Inputs, most: int, digits: int) -> list[Term]:
+    if not most or not np.ptp(y):
+        return []
+    spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        # It warns when fewer columns than it was allowed already explain everything.
+        shares = (
+            np.atleast_1d(
+                orthogonal_mp(
+                    (x - x.mean(axis=0)) / spread / len(x) ** 0.5, (y - y.mean()) / y.std(), n_nonzero_coefs=most
+                )
+            )
+            / len(x) ** 0.5
+        )
+    terms = []
+    for column in np.flatnonzero(np.abs(shares) > 1e-4).tolist():
+        weight, each = _rounded(shares[column] * y.std() / spread[column], digits), inputs[column]
+        importance = _rounded(abs(weight) * spread[column], digits)
+        terms.append(Term(column=column, label=each.words, unit=each.unit, weight=weight, importance=importance))
+    return sorted(terms, key=lambda term: -term.importance)
+
+
+def _node(tree: Any, at: int, inputs: Inputs, digits: int) -> Node:
+    node = Node(value=_rounded(tree.value[at, 0, 0], digits), share=tree.n_node_samples[at] / tree.n_node_samples[0])
+    if tree.children_left[at] >= 0:
+        node.column, node.above = int(tree.feature[at]), _rounded(tree.threshold[at], min(digits, 3))
+        node.question = _question(inputs[node.column], node.above)
+        node.no, node.yes = (
+            _node(tree, side[at], inputs, digits) for side in (tree.children_left, tree.children_right)
+        )
+    return node
+
+
+def _question(column: Input, above: float) -> str:
+    return (
+        f"{column.words}?" if column.is_switch else f"{column.label} above {above:g} {column.unit or ''}".strip() + "?"
+    )
+
+
+def _fidelity(imitated: Floats, real: Floats) -> float:
+    """R². A model that always says the same is imitated perfectly by saying that."""
+    if np.ptp(real) <= 1e-9 * np.abs(real).max():
+        return float(np.allclose(imitated, real, rtol=0.05))
+    return round(1 - float(np.mean((imitated - real) ** 2) / real.var()), 4)
+
+
+def _rounded(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")

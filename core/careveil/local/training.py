@@ -1,0 +1,82 @@
+"""Fitting a site's local model: for each of a study's answers, the best of the candidates."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from careveil.clinical.model_reports import Trial
+from careveil.features.answers import Answer, Outcomes, answers_of
+from careveil.features.inputs import feature_numbers, inputs_of
+from careveil.features.population import Population
+from careveil.local import candidates, selection
+from careveil.local.candidates import Candidate
+from careveil.local.model import Design, Estimator, LocalModel, scores_of
+from careveil.local.selection import Examples
+from careveil.model import Affine, Model
+from careveil.model.arrays import Floats, Indices
+from careveil.study import Study
+
+FEWEST_PATIENTS = 20
+FEWEST_OF_A_CLASS = 8
+MOST_COLUMNS = 200
+_OFTEN_MISSING = 0.03
+_UNBOUNDED = (-1e6, 1e6)
+
+
+def train(
+    study: Study, x: Floats, outcomes: Outcomes, patients: Indices, *, only: Sequence[str] = ()
+) -> tuple[LocalModel, list[list[Trial]]] | None:
+    """The model and each answer's trials, or None if no answer has enough patients. Outliers are not learnt from.
+
+    `only` names the kinds to try, besides which there is no other.
+    """
+    inputs = inputs_of(study)
+    if len(np.unique(patients)) < FEWEST_PATIENTS or len(inputs) > MOST_COLUMNS:
+        return None
+    population, missing = Population.fit(inputs, x), np.isnan(x).mean(axis=0)
+    firsts = np.unique(feature_numbers(inputs), return_index=True)[1]
+    design = Design(population, tuple(firsts[np.abs(missing[firsts] - 0.5) < 0.5 - _OFTEN_MISSING].tolist()))
+    rows, usual = design(x), population.oddness(x) <= population.limit
+    found = []
+    for answer, truth, weight in zip(answers_of(study), outcomes.truth.T, outcomes.weight.T, strict=True):
+        examples = Examples(rows, truth - design.column(rows, answer.baseline), weight, patients)
+        found.append(_estimator(answer, examples[usual & ~np.isnan(truth)], only))
+    if not any(found):
+        return None
+    model = LocalModel(design, tuple(each[0] if each else None for each in found), len(np.unique(patients)))
+    return model, [each[1] if each else [] for each in found]
+
+
+def _estimator(answer: Answer, examples: Examples, only: Sequence[str]) -> tuple[Estimator, list[Trial]] | None:
+    (rows, columns), patients = examples.x.shape, len(np.unique(examples.patients))
+    if patients < FEWEST_PATIENTS:
+        return None
+    centre, unit = 0.0, 1.0
+    if answer.is_value:
+        centre, unit = float(np.median(examples.y)), float(examples.y.std()) or 1.0
+        examples = Examples(examples.x, (examples.y - centre) / unit, examples.weight, examples.patients)
+        kinds = candidates.regressors(rows, patients, columns)
+    elif min(len(np.unique(examples.patients[examples.y == each])) for each in (0, 1)) >= FEWEST_OF_A_CLASS:
+        kinds = candidates.classifiers(rows, columns)
+    else:
+        return None
+    chosen = selection.choose([kind for kind in kinds if not only or kind.name in only], examples)
+    kept = chosen.candidate
+    slope, intercept = (chosen.line * unit + [0, centre]).tolist()
+    form, content = _file(kept, selection.fitted(kept, examples), columns)
+    estimator = Estimator(
+        kept.name, form, content, slope, intercept, answer.baseline, answer.target.range, kept.holds_rows
+    )
+    return estimator, [trial.model_copy(update={"error": trial.error * unit}) for trial in chosen.trials]
+
+
+def _file(candidate: Candidate, fitted: Any, columns: int) -> tuple[Literal["model", "skops"], bytes]:
+    if candidate.name == "dummy":
+        constant = Affine(np.zeros((1, columns)), scores_of(fitted, np.zeros((1, columns))))
+        return "model", Model.from_layers([constant], _UNBOUNDED).to_bytes()
+    if candidate.is_plain:
+        return "model", Model.from_estimator(fitted, _UNBOUNDED).to_bytes()
+    import skops.io
+
+    return "skops", skops.io.dumps(fitted)

@@ -1,0 +1,110 @@
+"""Fitting and storing the local model and the weights of each study that is due."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import delete, select
+
+from careveil.ensembles.ensemble import Member
+from careveil.ensembles.fitting import fit
+from careveil.errors import CareveilError, QuotaError
+from careveil.features import Matrix, encode
+from careveil.service.database import upsert
+from careveil.study import Learner, Study
+from careveil_edge.ensembles import hosted, schedule
+from careveil_edge.ensembles.questions import Question
+from careveil_edge.ensembles.tables import fits, hosted_answers
+from careveil_edge.jobs import queue
+from careveil_edge.models.store import MODELS_CHANGED, held_models
+from careveil_edge.records.tables import patients
+from careveil_edge.records.training import Withdrawals, held_out, training_frame
+from careveil_edge.service import Edge
+
+log = logging.getLogger(__name__)
+
+_MOST_PATIENTS = 20_000
+"""Pseudonyms are hashes, so the first so many are a fair sample."""
+_FEWEST_ASKED, _MOST_ASKED = 16, 256
+
+
+def fit_due(edge: Edge) -> None:
+    """A fault in one study is raised once the others have been fitted."""
+    with edge.database.read() as connection:
+        questions = schedule.due(edge, connection)
+    faults = []
+    for question in questions:
+        try:
+            _fit(edge, question)
+        except Exception as fault:
+            faults.append(fault)
+    with edge.database.write() as connection:
+        current = [entry.question.name for entry in edge.scorer.ensembles.current(connection).entries]
+        connection.execute(delete(fits).where(fits.c.question.not_in(current)))
+        held = [model.id for model in held_models(connection)]
+        connection.execute(delete(hosted_answers).where(hosted_answers.c.model.not_in(held)))
+    for fault in faults:
+        raise fault
+
+
+def _fit(edge: Edge, question: Question) -> None:
+    study, started = question.study, time.time()
+    with edge.database.read() as connection:
+        since, revisions = Withdrawals(connection), schedule.revisions(connection)
+        willing = select(patients.c.patient).where(patients.c.training).order_by(patients.c.patient)
+        sample = connection.scalars(willing.where(patients.c.present).limit(_MOST_PATIENTS)).all()
+        rows = training_frame(connection, study, sample if study.reads_facts else None)
+    matrix, owners = encode(study, rows.frame, strict=False), rows.pseudonyms
+    held = held_out(edge, owners, study.learner.holdout or Learner().holdout)
+    members = [member for member in question.given if member.model is None]
+    reached = [_ask_about_held_out(edge, study, member, owners, matrix, held, since) for member in members]
+    with edge.database.read() as connection:
+        asked = hosted.known(connection, study, members, owners, matrix.x)
+    made = fit(study, question.given, matrix, held, asked)
+    row = {
+        "given": question.given_ids,
+        "revisions": revisions,
+        "started": started,
+        "incomplete": not all(reached),
+        "holds_rows": bool(made.local and made.local.holds_rows),
+        "content": made.to_bytes(),
+    }
+    with edge.database.write() as connection:
+        # First, so that the audit log's lock makes an erasure and this take turns.
+        edge.audit.record(connection, "worker", "local-model.fit", study=study.name, rows=len(owners))
+        if since.later(connection).isdisjoint(owners):
+            statement = upsert(connection, fits).values(question=question.name, **row)
+            connection.execute(statement.on_conflict_do_update(index_elements=["question"], set_=row))
+            queue.request(connection, MODELS_CHANGED, [""])
+
+
+def _ask_about_held_out(
+    edge: Edge,
+    study: Study,
+    member: Member,
+    owners: Sequence[str],
+    matrix: Matrix,
+    held: NDArray[np.bool_],
+    since: Withdrawals,
+) -> bool:
+    """One row for each held-out patient, for half the site's allowance at most. False if the cloud did not answer."""
+    with edge.database.read() as connection:
+        open_rows = hosted.unanswered(hosted.known(connection, study, [member], owners, matrix.x), member, len(owners))
+    answered = {owners[row] for row in np.flatnonzero(held & ~open_rows)}
+    usable = np.flatnonzero(held & ~np.isnan(matrix.y).all(axis=1))
+    # The order of the hashes is as good as a random one, and the same in every fit.
+    in_order = sorted(zip(hosted.row_names(study, matrix.x[usable]), usable.tolist(), strict=True))
+    rows = list({owners[row]: row for _, row in in_order if owners[row] not in answered}.values())
+    if not edge.settings.predictions.hosted_share or len(answered) + len(rows) < _FEWEST_ASKED or not rows:
+        return True
+    try:
+        asker = hosted.Asker(edge, study, member)
+        most = min(min(asker.allowance // 2, _MOST_ASKED) - len(answered), (asker.allowance - asker.spent) * 8 // 9)
+        if (rows := rows[: max(most, 0)]) and len(answered) + len(rows) >= _FEWEST_ASKED:
+            asker.ask([owners[row] for row in rows], matrix.x[rows], since)
+    except CareveilError as error:
+        log.warning("%s is not weighed this time: %s", member.id, error)
+        return isinstance(error, QuotaError)
+    return True

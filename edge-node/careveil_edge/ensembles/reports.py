@@ -1,0 +1,98 @@
+"""One report for each model that the site holds or has fitted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from careveil.clinical.model_reports import FEWEST_SHOWN, ModelReport, TargetReport
+from careveil.ensembles.ensemble import Member
+from careveil.features.answers import answers_of
+from careveil.local.model import LocalModel
+from careveil.study import Study
+from careveil_edge.ensembles.store import Entry, Shelf
+
+
+def reports(shelf: Shelf, site: str) -> Iterator[ModelReport]:
+    for entry in shelf.entries:
+        for member in entry.ensemble.members:
+            found = _described(member, entry.ensemble.study, list(_notes(entry, member)))
+            found.targets = list(_judged(entry, member, found.targets))
+            found.validated = entry.fitted if entry.fit and member.id in entry.fit.performances else None
+            if isinstance(member.model, LocalModel):
+                learners = dict.fromkeys(each.learner for each in member.model.estimators if each)
+                found.learner, found.patients = ", ".join(learners), member.model.patients
+                found.sites, found.trained = [site], entry.fitted
+            yield found
+    for aside in shelf.asides:
+        yield _described(aside.member, aside.study, [f"It takes part in no prediction. {aside.why}"])
+
+
+def _described(member: Member, study: Study | None, notes: list[str]) -> ModelReport:
+    """From what came with the model."""
+    told = member.provenance
+    results: dict[str, Any] = told.get("results", {})
+    surrogates = member.surrogates.surrogates if member.surrogates else []
+    if study and len(surrogates) in (0, len(answers := answers_of(study))):
+        kinds = [(each.name, each.label, each.is_value, each.target.unit) for each in answers]
+    else:
+        kinds = [(each.target, each.label, True, None) for each in surrogates]
+    if member.surrogates and member.surrogates.coarse:
+        notes.append("Its surrogates are cut down and rounded, since its weights are its owner's.")
+    return ModelReport(
+        id=member.id,
+        source=member.source,
+        study=study.name if study else None,
+        title=(study.title or study.name) if study else member.id,
+        purpose=study.description if study else None,
+        learner=told.get("imported") or (study.learner.name or "linear" if study and "run" in told else None),
+        trained=told.get("trained"),
+        sites=told.get("sites", []),
+        patients=results.get("statistics", {}).get("patients"),
+        epsilon=told.get("epsilon"),
+        delta=told.get("delta"),
+        validated=None,
+        notes=[*notes, *filter(None, [results.get("caution")])],
+        horizon_days=list(study.horizon_days) if study else [],
+        features=[each.label or name for name, each in study.features.items()] if study else [],
+        targets=[
+            TargetReport(
+                target=name,
+                label=label,
+                kind="value" if is_value else "probability",
+                unit=unit,
+                weight=None,
+                performance=None,
+                surrogate=surrogates[index] if surrogates else None,
+            )
+            for index, (name, label, is_value, unit) in enumerate(kinds)
+        ],
+    )
+
+
+def _judged(entry: Entry, member: Member, targets: list[TargetReport]) -> Iterator[TargetReport]:
+    fit, present = entry.fit, {each.id for each in entry.ensemble.members}
+    blends = [each for each in entry.ensemble.blends if member.id in each.members and present >= set(each.members)]
+    for index, target in enumerate(targets):
+        if blends:
+            target.weight = float(blends[0].mixture.weights[blends[0].members.index(member.id), index])
+        elif entry.ensemble.counts(member):
+            target.weight = 1 / len(present)
+        if fit and member.id in fit.performances:
+            target.performance = fit.performances[member.id][index]
+        if fit and isinstance(member.model, LocalModel):
+            if estimator := member.model.estimators[index]:
+                target.learner, target.trials = estimator.learner, fit.trials[index]
+                target.surrogate = fit.surrogates[index]
+            else:
+                target.weight = None
+        yield target
+
+
+def _notes(entry: Entry, member: Member) -> Iterator[str]:
+    if member.source == "local":
+        yield "It is fitted to this site's patients without differential privacy, and never leaves the site."
+    elif member.provenance.get("source") == "federated" and not entry.ensemble.study.learner.holdout:
+        yield "Its run held no patients out, so at a site that took part these figures flatter it."
+    if not entry.ensemble.counts(member):
+        yield "It is not counted until it has been weighed on this site's patients, which needs quota and the cloud."
+    elif not entry.fit or member.id not in entry.fit.performances:
+        yield f"It has not been judged here yet. That takes {FEWEST_SHOWN} held-out patients with known outcomes."

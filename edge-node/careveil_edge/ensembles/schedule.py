@@ -1,0 +1,87 @@
+"""When a study's local model and weights must be fitted again, and the thread that sees to it."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+
+from sqlalchemy import Connection, func, select
+
+from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil_edge.ensembles import wishes
+from careveil_edge.ensembles.questions import Question
+from careveil_edge.ensembles.tables import fits
+from careveil_edge.records.tables import patients, table_rows
+from careveil_edge.service import Edge
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_PAUSE_SECONDS = 900
+"""The least time between two fits that an opt-out, a merge, a silent cloud or a fault asks for."""
+_GROWTH = 1.25
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+
+
+def revisions(connection: Connection) -> int:
+    """A number that grows with every change to the site's data."""
+    changes = connection.scalar(select(func.sum(patients.c.revision + 1))) or 0
+    return int(changes) + connection.scalars(select(func.count()).select_from(table_rows)).one()
+
+
+def due(edge: Edge, connection: Connection) -> list[Question]:
+    questions = [entry.question for entry in edge.scorer.ensembles.current(connection).entries]
+    some = select(patients.c.patient).limit(FEWEST_SHOWN).subquery()
+    if not questions or connection.scalars(select(func.count()).select_from(some)).one() < FEWEST_SHOWN:
+        return []
+    stored = {row.question: row for row in connection.execute(select(*(c for c in fits.c if c.name != "content")))}
+    now, withdrawal = revisions(connection), connection.scalar(select(func.max(patients.c.withdrawn_at))) or 0
+
+    def is_due(question: Question) -> bool:
+        if (fit := stored.get(question.name)) is None or fit.given != question.given_ids:
+            return True
+        age = time.time() - fit.started
+        return bool(
+            now > _GROWTH * fit.revisions
+            or (now != fit.revisions and age > 3600 * edge.settings.predictions.refit_hours)
+            or ((fit.incomplete or withdrawal >= fit.started) and age > _PAUSE_SECONDS)
+        )
+
+    return [question for question in questions if is_due(question)]
+
+
+def run(edge: Edge, stop: threading.Event) -> None:
+    """Until `stop` is set, ask hosted models what is wished, and fit what is due.
+
+    Fitting has a process of its own, on one thread and at a low priority. It takes no time from rounds or rescoring,
+    and its memory is returned when it ends.
+    """
+    fitting: subprocess.Popen[bytes] | None = None
+    not_before = 0.0
+    try:
+        while not stop.wait(_POLL_SECONDS):
+            try:
+                while not stop.is_set() and wishes.grant_one(edge):
+                    pass
+                if fitting and fitting.poll() is not None:
+                    fitting, not_before = None, time.monotonic() + _PAUSE_SECONDS * bool(fitting.returncode)
+                if not fitting and time.monotonic() >= not_before:
+                    fitting = _start(edge)
+                    not_before = time.monotonic() + 2 * _POLL_SECONDS
+            except Exception:
+                log.exception("cannot look after the local models")
+                stop.wait(60)
+    finally:
+        if fitting:
+            fitting.kill()
+            fitting.wait()
+
+
+def _start(edge: Edge) -> "subprocess.Popen[bytes] | None":
+    with edge.database.read() as connection:
+        if not due(edge, connection):
+            return None
+    command = [sys.executable, "-P", "-m", __package__, str(edge.directory), str(os.getpid())]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=os.environ | _ONE_THREAD)

@@ -1,0 +1,73 @@
+"""The site's ensembles as they stand, read from the database only when one of their parts has changed."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, delete, select
+
+from careveil.ensembles.ensemble import Ensemble
+from careveil.ensembles.fit import Fit
+from careveil.study import read_study, ready_studies
+from careveil_edge.ensembles.questions import Aside, Question, sort_out
+from careveil_edge.ensembles.tables import fits
+from careveil_edge.jobs import queue
+from careveil_edge.models.store import MODELS_CHANGED, held_models
+
+if TYPE_CHECKING:
+    from careveil_edge.service import Edge
+
+
+@dataclass(frozen=True)
+class Entry:
+    question: Question
+    ensemble: Ensemble
+    fit: Fit | None = None
+    fitted: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Shelf:
+    stamp: str
+    """Changes whenever a prediction could."""
+    entries: list[Entry]
+    asides: list[Aside]
+
+    @property
+    def for_patients(self) -> list[Entry]:
+        """Those that read a patient's facts and have a model."""
+        return [entry for entry in self.entries if entry.ensemble.study.reads_facts and entry.ensemble.members]
+
+
+class Ensembles:
+    """May be shared by threads."""
+
+    def __init__(self, edge: "Edge") -> None:
+        named = edge.settings.predictions.studies
+        self._own = [read_study(name if name in ready_studies() else edge.directory / name) for name in named]
+        self._loaded: tuple[object, Shelf] | None = None
+
+    def current(self, connection: Connection) -> Shelf:
+        held = held_models(connection)
+        started = dict(connection.execute(select(fits.c.question, fits.c.started).order_by(fits.c.question)).all())
+        stamp = f"{[(each.id, each.sha256) for each in held]} {started} {[study.digest for study in self._own]}"
+        state, loaded = (stamp, [each.has_surrogates for each in held]), self._loaded
+        if loaded is None or loaded[0] != state:
+            questions, asides = sort_out(connection, self._own)
+            entries = [_entry(connection, question) for question in questions]
+            loaded = self._loaded = state, Shelf(stamp, entries, asides)
+        return loaded[1]
+
+
+def forget_rows(connection: Connection) -> None:
+    """Delete every local model from which patients' rows can be read. The worker fits others."""
+    if connection.execute(delete(fits).where(fits.c.holds_rows)).rowcount:
+        queue.request(connection, MODELS_CHANGED, [""])
+
+
+def _entry(connection: Connection, question: Question) -> Entry:
+    row = connection.execute(select(fits.c.content, fits.c.started).where(fits.c.question == question.name)).first()
+    if row is None:
+        return Entry(question, Ensemble(question.study, tuple(question.given)))
+    fit = Fit.from_bytes(row.content)
+    return Entry(question, fit.ensemble(question.study, question.given), fit, datetime.fromtimestamp(row.started, UTC))
