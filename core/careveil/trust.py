@@ -16,7 +16,7 @@ from careveil.wire.federation_pb2 import Invitation, Signed, SiteKeys
 
 M = TypeVar("M", bound=Message)
 
-Purpose = Literal["request", "enrolment", "release", "circuit"]
+Purpose = Literal["request", "enrolment", "rotation", "release", "circuit", "surrogates"]
 """Signed with the content, so that a signature made for one purpose serves no other."""
 
 PROTOBUF = "application/x-protobuf"
@@ -106,15 +106,18 @@ def invitation_from_text(text: str) -> Invitation:
     return invitation
 
 
-def check_cloud_address(url: str) -> None:
-    """Refuse an address at which the network could read or change what a site sends."""
+def is_protected(url: str) -> bool:
+    """Whether the network can neither read nor change what is sent to this address."""
     try:
         parts = urlsplit(url)
         host = parts.hostname or ""
-        is_safe = (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and _is_loopback(host))
+        return (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and _is_loopback(host))
     except ValueError:
-        is_safe = False
-    if not is_safe:
+        return False
+
+
+def check_cloud_address(url: str) -> None:
+    if not is_protected(url):
         raise RefusedError(
             f"a site talks to the cloud over HTTPS, or over HTTP on loopback, and {url} is neither; "
             "set `url` under [cloud] in the cloud's settings.toml to its HTTPS address"

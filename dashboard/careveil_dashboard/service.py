@@ -25,11 +25,11 @@ class Dashboard(Service[DashboardSettings]):
 
     @cached_property
     def edge(self) -> Neighbour:
-        return Neighbour("edge node", self.neighbour_url("edge"), timeout=_PATIENCE_SECONDS)
+        return Neighbour("edge node", self.neighbour_url("edge"), timeout=_PATIENCE_SECONDS, ca_file=self.ca_file)
 
     @cached_property
     def gateway(self) -> Neighbour:
-        return Neighbour("gateway", self.neighbour_url("gateway"), timeout=_PATIENCE_SECONDS)
+        return Neighbour("gateway", self.neighbour_url("gateway"), timeout=_PATIENCE_SECONDS, ca_file=self.ca_file)
 
     def configure(self, app: APIFlask) -> None:
         app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}

@@ -1,6 +1,7 @@
 """The gateway's calls to the edge node. They carry pseudonyms, and the name of the user behind them."""
 
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -13,8 +14,10 @@ from careveil.service.tokens import Tokens
 
 
 class EdgeClient:
-    def __init__(self, url: str, tokens: Tokens, transport: httpx.BaseTransport | None = None) -> None:
-        self._edge = Neighbour("edge node", url, transport, timeout=300)
+    def __init__(
+        self, url: str, tokens: Tokens, transport: httpx.BaseTransport | None = None, ca_file: Path | None = None
+    ) -> None:
+        self._edge = Neighbour("edge node", url, transport, timeout=300, ca_file=ca_file)
         self._tokens = tokens
 
     def store(self, user: str, batch: Batch) -> None:

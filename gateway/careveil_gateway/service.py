@@ -37,7 +37,7 @@ class Gateway(StoringService[GatewaySettings]):
 
     @cached_property
     def edge(self) -> EdgeClient:
-        return EdgeClient(self.neighbour_url("edge"), self.tokens)
+        return EdgeClient(self.neighbour_url("edge"), self.tokens, ca_file=self.ca_file)
 
     @property
     def catalogue(self) -> Catalogue:
@@ -57,7 +57,8 @@ class Gateway(StoringService[GatewaySettings]):
 
     def source(self, name: str | None) -> Source:
         known, zone = self.settings.sources.get(name or "", SourceSettings()), self.settings.time_zone
-        return Source(name if name and known.own_ids else "", known.time_zone or zone, zone)
+        scope = name if name and known.own_ids else ""
+        return Source(scope, known.time_zone or zone, zone, known.character_set, known.user_system)
 
     def register(self, connection: Connection) -> Register:
         register = Register(self.keys, self.settings.identifier_system, self.settings.identifier_synonyms)

@@ -7,7 +7,10 @@ from flask import Flask, current_app, g, request
 
 from careveil.errors import RefusedError
 from careveil.roles import Role
+from careveil.service.admission import Admission
 from careveil.service.tokens import SignInError, User
+
+PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -53,7 +56,7 @@ def current_user() -> User:
     return user
 
 
-def enforce_guards(app: Flask) -> None:
+def enforce_guards(app: Flask, admission: Admission) -> None:
     guards = {endpoint: getattr(view, "guard", None) for endpoint, view in app.view_functions.items()}
     for endpoint in guards:
         if endpoint.rpartition(".")[2] == "static" or endpoint == "openapi.spec":
@@ -63,5 +66,6 @@ def enforce_guards(app: Flask) -> None:
 
     @app.before_request
     def check_caller() -> None:
-        if request.endpoint is not None and (check := guards[request.endpoint]):
-            check()
+        # Probes are never limited: a flood would otherwise get a healthy service restarted.
+        if request.endpoint is not None and request.path not in PROBES and (check := guards[request.endpoint]):
+            admission.admit(check)

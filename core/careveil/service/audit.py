@@ -9,8 +9,22 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, String, Table, Text, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Integer,
+    MetaData,
+    Row,
+    String,
+    Table,
+    Text,
+    insert,
+    select,
+    update,
+)
 
 from careveil.errors import CareveilError
 
@@ -44,6 +58,7 @@ def define_tables(metadata: MetaData) -> None:
         Column("number", BigInteger, nullable=False),
         Column("last", String(64), nullable=False),
         Column("seal", String(64), nullable=False),
+        Column("published", BigInteger, nullable=False, server_default="0"),
     )
 
 
@@ -82,16 +97,35 @@ class AuditLog:
 
     def entries(self, connection: Connection) -> Iterator[Entry]:
         """Every entry, oldest first. Raises `BrokenChainError` at the first that is not as written."""
+        # Read first, since on PostgreSQL a later statement would see entries that were added meanwhile.
+        head = connection.execute(select(self._head)).one_or_none()
         number, last = 0, ""
         for row in connection.execute(select(self._entries).order_by(self._entries.c.number)).yield_per(1000):
             if row.number != number + 1:
                 raise BrokenChainError(f"audit entry {number + 1} has been removed")
-            if row.seal != self._seal(self._seal("head", number, last), row.number, row.entry):
+            if not self._follows(last, row):
                 raise BrokenChainError(f"audit entry {row.number} has been changed, or entries before it removed")
             number, last = row.number, row.seal
             yield Entry(number, **json.loads(row.entry))
-        if connection.scalar(select(self._head.c.seal)) != self._seal("head", number, last):
+        if head is None or head.number > number or head.seal != self._seal("head", head.number, head.last):
             raise BrokenChainError(f"the audit entries after {number} have been removed")
+
+    def unpublished(self, connection: Connection, most: int) -> list[tuple[int, str, Entry | None]]:
+        """The number, seal and entry of the oldest that are not published. One that breaks the chain is None."""
+        published, columns = connection.scalar(select(self._head.c.published)) or 0, self._entries.c
+        last = connection.scalar(select(columns.seal).where(columns.number == published)) or ""
+        rows = select(self._entries).where(columns.number > published).order_by(columns.number).limit(most)
+        pending = []
+        for row in connection.execute(rows):
+            entry = Entry(row.number, **json.loads(row.entry)) if self._follows(last, row) else None
+            pending.append((row.number, last := row.seal, entry))
+        return pending
+
+    def mark_published(self, connection: Connection, number: int) -> None:
+        connection.execute(update(self._head).where(self._head.c.published < number).values(published=number))
+
+    def _follows(self, last: str, row: Row[Any]) -> bool:
+        return bool(row.seal == self._seal(self._seal("head", row.number - 1, last), row.number, row.entry))
 
     def is_foreign(self, connection: Connection) -> bool:
         """Whether this key sealed neither the head nor the first entry, as when a database meets another's keys."""

@@ -21,9 +21,13 @@ from sqlalchemy import MetaData, select
 from careveil.errors import ConflictError
 from careveil.files import read_key, secret
 from careveil.service.access import enforce_guards
+from careveil.service.admission import Admission
 from careveil.service.audit import AuditLog
 from careveil.service.database import Database
+from careveil.service.events import Publisher
 from careveil.service.failures import Failure, describe
+from careveil.service.kafka import client_options
+from careveil.service.limits import BoundedRequest
 from careveil.service.monitoring import monitor
 from careveil.service.settings import Address, NodeSettings, ServiceSettings
 from careveil.service.tokens import Tokens
@@ -40,7 +44,9 @@ class Service(Generic[S]):
     def __init__(self, directory: Path) -> None:
         self.directory = directory.resolve()
         self.settings = self.settings_type.load(directory, self.section)
-        self.node_name = NodeSettings.load(directory, "node").name
+        self.node = NodeSettings.load(directory, "node")
+        self.node_name = self.node.name
+        self.ca_file = self.node.ca_file and self.directory / self.node.ca_file
         self.tokens = Tokens(directory)
         self.home = self.directory / self.section
         self.home.mkdir(mode=0o700, exist_ok=True)
@@ -76,6 +82,7 @@ class Service(Generic[S]):
             json_errors=False,
         )
         app.extensions["careveil"] = self
+        app.request_class = BoundedRequest
         app.config.update(MAX_CONTENT_LENGTH=self.settings.max_request_bytes, VALIDATION_ERROR_STATUS_CODE=400)
         monitor(app, self.section, self.check_ready)
         for module in self._feature_modules("routes"):
@@ -83,7 +90,7 @@ class Service(Generic[S]):
         self.configure(app)
         for kind in (Exception, HTTPError):
             app.register_error_handler(kind, lambda error: self.answer_failure(describe(error)))
-        enforce_guards(app)
+        enforce_guards(app, Admission(self.settings.rates, self.alert))
         return app
 
     def configure(self, app: APIFlask) -> None:
@@ -91,6 +98,9 @@ class Service(Generic[S]):
 
     def answer_failure(self, failure: Failure) -> ResponseReturnValue:
         return {"message": failure.message}, failure.status, failure.headers
+
+    def alert(self, caller: str, kind: str, route: str) -> None:
+        """Keep an alert beyond the line in the service's log, where there is an audit log to keep it in."""
 
     def check_ready(self) -> None:
         """Raise if the service cannot do its work."""
@@ -140,14 +150,26 @@ class StoringService(Service[S]):
     def audit(self) -> AuditLog:
         return AuditLog(self.metadata, self.secret("audit"))
 
+    @cached_property
+    def publisher(self) -> Publisher | None:
+        return self.node.events and Publisher(self, self.node.events, client_options(self.directory))
+
     def create_app(self) -> APIFlask:
         self.check_ready()
+        if self.publisher:
+            self.publisher.start()
         return super().create_app()
+
+    def alert(self, caller: str, kind: str, route: str) -> None:
+        with self.database.write() as connection:
+            self.audit.record(connection, caller, f"alert.{kind}", route=route)
 
     def check_ready(self) -> None:
         with self.database.read() as connection:
             connection.execute(select(1))
 
     def close(self) -> None:
+        if publisher := self.__dict__.get("publisher"):
+            publisher.close()
         if "database" in self.__dict__:
             self.database.engine.dispose()

@@ -1,39 +1,47 @@
 """Calling another service over HTTP, with its failures raised here as the errors that they were there."""
 
-import ssl
-from functools import cache
+from pathlib import Path
 from typing import Any
 
 import httpx
 
 from careveil.errors import CareveilError, InputError, UnavailableError
 from careveil.service.failures import STATUSES
-
-
-@cache
-def system_trust() -> ssl.SSLContext:
-    """The machine's trusted authorities (or `SSL_CERT_FILE`), loaded once because that is slow."""
-    return ssl.create_default_context()
+from careveil.service.tls import authorities
 
 
 class Neighbour:
     """Another service of the same node. Calls to it never pass through a proxy."""
 
-    def __init__(self, name: str, url: str, transport: httpx.BaseTransport | None = None, timeout: float = 60) -> None:
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        transport: httpx.BaseTransport | None = None,
+        timeout: float = 60,
+        ca_file: Path | None = None,
+    ) -> None:
         self._name = name
-        trust = system_trust() if url.startswith("https:") else True
-        self._client = httpx.Client(base_url=url, transport=transport, timeout=timeout, trust_env=False, verify=trust)
+        self._client = httpx.Client(
+            base_url=url, transport=transport, timeout=timeout, trust_env=False, verify=authorities(ca_file)
+        )
 
     def call(self, method: str, path: str, token: str, **options: Any) -> httpx.Response:
         headers = {"Authorization": f"Bearer {token}", **options.pop("headers", {})}
         try:
             response = self._client.request(method, path, headers=headers, **options)
-        except httpx.TransportError:
-            raise UnavailableError(f"the {self._name} does not answer at {self._client.base_url}") from None
+        except httpx.TransportError as error:
+            raise unanswered(self._name, str(self._client.base_url), error) from None
         return checked(response, self._name)
 
     def close(self) -> None:
         self._client.close()
+
+
+def unanswered(name: str, url: str, error: httpx.TransportError) -> UnavailableError:
+    """Only a failure to connect is quoted: it names a refused certificate or proxy, and can hold nothing sent."""
+    cause = f" ({error})" if isinstance(error, httpx.ConnectError | httpx.ProxyError) else ""
+    return UnavailableError(f"the {name} does not answer at {url}{cause}")
 
 
 def checked(response: httpx.Response, name: str) -> httpx.Response:

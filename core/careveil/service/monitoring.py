@@ -8,12 +8,11 @@ from collections.abc import Callable
 from flask import Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
 
-from careveil.service.access import public
+from careveil.service.access import PROBES, public
 
 log = logging.getLogger(__name__)
 
 _REQUESTS = Histogram("careveil_request_seconds", "Time to answer a request", ["service", "route", "status"])
-_PROBES = {"/healthz", "/readyz", "/metrics"}
 
 
 def monitor(app: Flask, service: str, check_ready: Callable[[], None]) -> None:
@@ -29,7 +28,7 @@ def monitor(app: Flask, service: str, check_ready: Callable[[], None]) -> None:
         route = f"{request.method} {rule.rule}" if rule else "unmatched"
         seconds = time.perf_counter() - g.started
         _REQUESTS.labels(service, route, response.status_code).observe(seconds)
-        if rule is None or rule.rule not in _PROBES:
+        if rule is None or rule.rule not in PROBES:
             log.info("%s %d %.0f ms", route, response.status_code, seconds * 1000)
         response.headers["X-Request-Id"] = g.request_id
         response.headers["X-Content-Type-Options"] = "nosniff"

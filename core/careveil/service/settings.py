@@ -21,6 +21,7 @@ from pydantic_settings import (
 
 from careveil.errors import ConflictError, InputError
 from careveil.files import write_private
+from careveil.service.security_settings import EventSettings, RateSettings, SignInSettings
 
 FILE_NAME = "settings.toml"
 FORMAT_VERSION = 1
@@ -112,6 +113,10 @@ class NodeSettings(Section):
     """The `[node]` section, which all of a node's services read."""
 
     name: str = Field(pattern=NODE_NAME)
+    ca_file: Path | None = None
+    """The private authority behind the node's own services and its sign-in provider. Left out: the machine's."""
+    sign_in: SignInSettings | None = None
+    events: EventSettings | None = None
 
 
 class Address(Section):
@@ -140,6 +145,7 @@ class ServiceSettings(Address):
     tls_key: Path | None = None
     threads: int = Field(default=16, ge=2)
     max_request_bytes: int = Field(default=64 * 2**20, gt=0)
+    rates: RateSettings = RateSettings()
     root_key: Path | None = None
     """A file of 32 or more random bytes, from which the service derives its keys. Replicas share it.
 

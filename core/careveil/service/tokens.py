@@ -1,4 +1,4 @@
-"""Tokens for named users and record systems: signed JWTs, with roles where Keycloak puts them."""
+"""Tokens for named users and record systems: signed JWTs, from the node itself or from its sign-in provider."""
 
 import hashlib
 import secrets
@@ -6,18 +6,24 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
-from joserfc import jwt
+from joserfc import jws, jwt
 from joserfc.errors import JoseError
-from joserfc.jwk import OctKey
+from joserfc.jwk import Key, OctKey
 
-from careveil.errors import CareveilError
+from careveil.errors import CareveilError, RefusedError
 from careveil.files import secret
 from careveil.roles import Role
+from careveil.service.provider import Provider
 from careveil.service.settings import NodeSettings
 
-_ALGORITHM = "HS256"
+_OWN_ALGORITHM = "HS256"
+_PROVIDER_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512")
+_INTERNAL = frozenset({Role.GATEWAY})
+_CLOCK_DIFFERENCE_SECONDS = 60
 
 
 class SignInError(CareveilError):
@@ -36,39 +42,83 @@ class User:
         return f"User({self.name})"
 
 
+@dataclass(frozen=True)
+class _Issuer:
+    """All that differs between one issuer's tokens and another's."""
+
+    name: str
+    audience: str
+    algorithms: tuple[str, ...]
+    grants: frozenset[Role]
+    name_claim: str = "sub"
+    roles_claim: tuple[str, ...] = ("realm_access", "roles")
+
+
 class Tokens:
-    """Issues and checks the tokens of one node. Replacing `token.key` withdraws them all."""
+    """Issues the node's own tokens, and checks those and its provider's. Replacing `token.key` withdraws its own."""
 
     def __init__(self, directory: Path) -> None:
-        key = secret(directory / "token.key")
+        node, key = NodeSettings.load(directory, "node"), secret(directory / "token.key")
         self._key = OctKey.import_key(key)
-        self._issuer = f"careveil:{hashlib.sha256(key).hexdigest()[:16]}"
-        self._audience = f"careveil:{NodeSettings.load(directory, 'node').name}"
+        self.issues_to_users = node.sign_in is None or node.sign_in.own_tokens
+        self._own = _Issuer(
+            f"careveil:{hashlib.sha256(key).hexdigest()[:16]}",
+            f"careveil:{node.name}",
+            (_OWN_ALGORITHM,),
+            frozenset(Role) if self.issues_to_users else _INTERNAL,
+        )
+        self.provider = node.sign_in and Provider(node.sign_in, node.ca_file and directory.resolve() / node.ca_file)
 
     def issue(self, name: str, roles: Iterable[Role], lifetime: timedelta = timedelta(hours=12)) -> str:
-        now = int(time.time())
+        now, granted = int(time.time()), sorted(roles)
+        if not self._own.grants.issuperset(granted):
+            raise RefusedError("`own_tokens` is off under [node.sign_in], so tokens come from the sign-in provider")
         claims = {
-            "iss": self._issuer,
-            "aud": self._audience,
+            "iss": self._own.name,
+            "aud": self._own.audience,
             "sub": name,
             "jti": secrets.token_urlsafe(12),
             "iat": now,
             "exp": now + int(lifetime.total_seconds()),
-            "realm_access": {"roles": sorted(roles)},
+            "realm_access": {"roles": granted},
         }
-        return jwt.encode({"alg": _ALGORITHM}, claims, self._key)
+        return jwt.encode({"alg": _OWN_ALGORITHM}, claims, self._key)
 
     def check(self, token: str) -> User:
-        rules = jwt.JWTClaimsRegistry(
-            iss={"essential": True, "value": self._issuer},
-            aud={"essential": True, "value": self._audience},
-            sub={"essential": True},
-            exp={"essential": True},
-        )
+        """Its holder, if the signature, algorithm, issuer, audience and expiry are all right."""
         try:
-            claims = jwt.decode(token, self._key, algorithms=[_ALGORITHM]).claims
-            rules.validate(claims)
-        except (JoseError, ValueError):
+            issuer, key = self._issuer_of(token)
+            registry = jws.JWSRegistry(algorithms=issuer.algorithms, strict_check_header=False)
+            claims = jwt.decode(token, key, registry=registry).claims
+            jwt.JWTClaimsRegistry(
+                leeway=_CLOCK_DIFFERENCE_SECONDS,
+                iss={"essential": True, "value": issuer.name},
+                aud={"essential": True, "value": issuer.audience},
+                sub={"essential": True},
+                exp={"essential": True},
+            ).validate(claims)
+        except (JoseError, ValueError, TypeError, RecursionError):
             raise SignInError("the token has expired, or was not issued for this node") from None
-        granted = claims.get("realm_access", {}).get("roles", [])
-        return User(claims["sub"], frozenset(role for role in Role if role in granted), token, claims["exp"])
+        # The allowance for clocks is for a token that seems to come from the future. It never lengthens a token's life.
+        if claims["exp"] <= time.time():
+            raise SignInError("the token has expired")
+        roles = issuer.grants.intersection(_roles_in(claims, issuer.roles_claim))
+        if issuer is self._own and not roles:
+            raise SignInError("this node's own tokens are turned off; get one from the sign-in provider")
+        return User(str(claims.get(issuer.name_claim) or claims["sub"]), roles, token, claims["exp"])
+
+    def _issuer_of(self, token: str) -> tuple[_Issuer, Key]:
+        """The header only chooses between the two. Each has its own keys and algorithms, so neither signs for both."""
+        header = jws.extract_compact(token.encode()).headers()
+        if self.provider is None or header["alg"] not in _PROVIDER_ALGORITHMS:
+            return self._own, self._key
+        if (key := self.provider.key(header.get("kid"))) is None:
+            raise SignInError("the token is not signed with a key of this node's sign-in provider")
+        named = self.provider.settings
+        audience, grants = named.audience or self._own.audience, frozenset(Role) - _INTERNAL
+        return _Issuer(named.issuer, audience, _PROVIDER_ALGORITHMS, grants, named.name_claim, named.roles_claim), key
+
+
+def _roles_in(claims: dict[str, Any], path: tuple[str, ...]) -> list[Role]:
+    listed: Any = reduce(lambda within, name: within.get(name) if isinstance(within, dict) else None, path, claims)
+    return [role for role in Role if isinstance(listed, list) and role in listed]

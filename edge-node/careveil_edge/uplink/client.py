@@ -1,7 +1,6 @@
 """The one module that talks to the cloud. A message is on record, durably, before it leaves."""
 
 import hashlib
-import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,8 +13,9 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from sqlalchemy import Connection, delete, insert, select
 
 from careveil import trust
-from careveil.errors import ConflictError, InputError, RefusedError, UnavailableError
-from careveil.service.client import checked, system_trust
+from careveil.errors import ConflictError, RefusedError
+from careveil.service.client import checked, unanswered
+from careveil.service.tls import authorities
 from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys
 from careveil_edge.uplink import record
 from careveil_edge.uplink.tables import membership
@@ -121,8 +121,7 @@ class Uplink:
                 timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             )
         except httpx.TransportError as error:
-            cause = f" ({error})" if isinstance(error, httpx.ConnectError | httpx.ProxyError) else ""
-            raise UnavailableError(f"the cloud does not answer at {url}{cause}") from None
+            raise unanswered("cloud", url, error) from None
         return checked(response, "cloud").content
 
     def close(self) -> None:
@@ -132,19 +131,15 @@ class Uplink:
     @cached_property
     def _client(self) -> httpx.Client:
         limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-        transport = partial(httpx.HTTPTransport, verify=self._authorities(), limits=limits)
+        ca_file, proxy = self._settings.ca_file, self._settings.proxy
+        transport = partial(
+            httpx.HTTPTransport, verify=authorities(ca_file and self._edge.directory / ca_file), limits=limits
+        )
+        # The proxy is the hospital's, so its certificate need not come from the same authority as the cloud's.
+        trusted = authorities(self._edge.ca_file) if proxy and proxy.startswith("https:") else None
         # Plain HTTP is for loopback alone, and through a proxy it would cross the network.
-        encrypted = {"https://": transport(proxy=self._settings.proxy)}
+        encrypted = {"https://": transport(proxy=httpx.Proxy(proxy, ssl_context=trusted) if proxy else None)}
         return httpx.Client(transport=transport(), mounts=encrypted, trust_env=False)
-
-    def _authorities(self) -> ssl.SSLContext:
-        if self._settings.ca_file is None:
-            return system_trust()
-        path = self._edge.directory / self._settings.ca_file
-        try:
-            return ssl.create_default_context(cafile=path)
-        except OSError:
-            raise InputError(f"{path}, the `ca_file` under [edge.uplink], is not a file of PEM certificates") from None
 
 
 def _read_membership(connection: Connection) -> Membership | None:

@@ -52,7 +52,7 @@ def test_an_app_with_an_unguarded_route_does_not_start():
     app = Flask(__name__)
     app.get("/open")(lambda: "")
     with pytest.raises(RuntimeError, match="no guard"):
-        enforce_guards(app)
+        enforce_guards(app, admission=None)
 
 
 def test_a_route_needs_a_token_and_a_role(service, client):
