@@ -35,6 +35,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
     )
     op.create_table(
+        "device_days",
+        sa.Column("key", sa.String(length=32), nullable=False),
+        sa.Column("patient", sa.String(length=32), nullable=False),
+        sa.Column("day", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_device_days")),
+    )
+    with op.batch_alter_table("device_days", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_device_days_patient"), ["patient"], unique=False)
+
+    op.create_table(
         "drugs",
         sa.Column("reference", sa.String(length=32), nullable=False),
         sa.Column("codes", sa.LargeBinary(), nullable=False),
