@@ -4,6 +4,7 @@ import gc
 import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -15,6 +16,7 @@ from careveil_cli.terminal import progress, say
 from careveil_gateway.edge import EdgeClient
 from careveil_gateway.intake.assembly import Part
 from careveil_gateway.intake.formats import UnknownFormatError
+from careveil_gateway.intake.items import named
 from careveil_gateway.intake.pipeline import Outcome, take_files
 from careveil_gateway.intake.report import Report
 from careveil_gateway.intake.sources import Source
@@ -46,6 +48,10 @@ def named_source(gateway: Gateway, name: str | None) -> Source:
     return gateway.source(name)
 
 
+def of_patient(source: Source, patient: str | None) -> Source:
+    return source if patient is None else replace(source, patient=named(patient))
+
+
 def files_under(paths: Iterable[Path]) -> list[Path]:
     """Folders are searched in full. Patients and medications come first, so that little has to wait for them."""
     files: list[Path] = []
@@ -64,8 +70,8 @@ def _turn(path: Path) -> int:
 
 def read_files(paths: Iterable[Path], source: Source, take: Callable[[list[Part]], None]) -> list[Outcome]:
     """Pass the files' items to `take`, showing progress. A file in no known format is only an error if it was named."""
-    named = list(paths)
-    files = files_under(named)
+    given = list(paths)
+    files = files_under(given)
     gc.freeze()  # Or every full collection would walk through the imported libraries again.
     gc.set_threshold(50_000)
     with progress() as display:
@@ -77,11 +83,11 @@ def read_files(paths: Iterable[Path], source: Source, take: Callable[[list[Part]
             return cast(BinaryIO, io.BufferedReader(_Watched(path, lambda size: display.advance(task, size)), 2**18))
 
         outcomes = take_files(files, source, take, opener)
-    foreign = [it for it in outcomes if isinstance(it.refusal, UnknownFormatError) and it.path not in named]
+    foreign = [it for it in outcomes if isinstance(it.refusal, UnknownFormatError) and it.path not in given]
     for outcome in foreign[:_REJECTS_SHOWN]:
         say(f"{outcome.path}: passed over: {outcome.refusal}")
     if len(foreign) == len(outcomes):
-        raise InputError(f"found nothing to read in {', '.join(map(str, named))}")
+        raise InputError(f"found nothing to read in {', '.join(map(str, given))}")
     passed_over = {it.path for it in foreign}
     return [outcome for outcome in outcomes if outcome.path not in passed_over]
 
@@ -115,6 +121,11 @@ def say_rejects(outcomes: list[Outcome]) -> None:
         say(line)
     if (more := sum(it.report.rejected for it in outcomes) - _REJECTS_SHOWN) > 0:
         say(f"... and {more:,} more rejects; `careveil site import --json` lists them")
+
+
+def say_skipped(report: Report) -> None:
+    if report.skipped:
+        say(f"Skipped: {'; '.join(f'{kind} ({count:,})' for kind, count in report.skipped.most_common())}")
 
 
 def described(report: Report) -> str:

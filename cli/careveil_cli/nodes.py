@@ -59,7 +59,27 @@ def site_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[
         "dashboard": lambda: partial(serve, Dashboard(directory)),
         "worker": lambda: partial(work, Edge(directory)),
     }
-    return {name: parts[name]() for name in only or parts}
+    chosen = {name: parts[name]() for name in only or parts}
+    return chosen | _streams(directory) if "gateway" in chosen else chosen
+
+
+def _streams(directory: Path) -> dict[str, Callable[[], None]]:
+    """The MLLP listener and the Kafka consumer, which run beside the gateway where its settings have them."""
+    from careveil.service.processes import until_stopped
+    from careveil_gateway.service import Gateway
+
+    gateway = Gateway(directory)
+    parts: dict[str, Callable[[], None]] = {}
+    if mllp := gateway.settings.mllp:
+        from careveil_gateway.hl7v2.listener import Listener
+
+        parts["MLLP listener"] = lambda: Listener(gateway, mllp).run(until_stopped())
+    if gateway.settings.kafka:
+        from careveil_gateway.kafka.consumer import Consumer
+
+        consumer = Consumer(gateway, gateway.settings.kafka)
+        parts["Kafka consumer"] = lambda: consumer.run(until_stopped())
+    return parts
 
 
 def cloud_parts(directory: Path, with_workers: bool = True) -> dict[str, Callable[[], None]]:

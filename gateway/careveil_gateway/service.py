@@ -56,7 +56,7 @@ class Gateway(StoringService[GatewaySettings]):
         return {name: enricher for name, enricher in opened.items() if enricher}
 
     def source(self, name: str | None) -> Source:
-        known, zone = self.settings.sources.get(name or "", SourceSettings()), self.settings.time_zone
+        known, zone = self.settings.sources.get(name or "", SourceSettings()), self.node.time_zone
         scope = name if name and known.own_ids else ""
         return Source(scope, known.time_zone or zone, zone, known.character_set, known.user_system)
 

@@ -10,15 +10,18 @@ from careveil_cli.terminal import DIRECTORY, say
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--site", type=DIRECTORY, help="Use this site's pseudonyms, settings and mapping file.")
 @click.option("--source", metavar="NAME", help="The sending system, as under [gateway.sources] in the site's settings.")
-def command(files: tuple[Path, ...], site: Path | None, source: str | None) -> None:
+@click.option("--patient", metavar="NUMBER", help="Whose device data it is: a record number, or SYSTEM|VALUE.")
+def command(files: tuple[Path, ...], site: Path | None, source: str | None, patient: str | None) -> None:
     """Show what the gateway would keep of these files or folders, as JSON Lines. Stores nothing.
 
-    Without --site, the pseudonyms are made with a key that is thrown away, so they differ from run to run.
+    Without --site, the pseudonyms are made with a key that is thrown away, so they differ from run to run, and
+    device data that names no patient is shown as `waiting`. An import of it needs --patient.
     """
     import msgspec
 
     from careveil.concepts import catalogue
     from careveil_cli import intake
+    from careveil_gateway.intake.items import Subject
     from careveil_gateway.intake.pipeline import Preview
     from careveil_gateway.intake.sources import Source
     from careveil_gateway.service import Gateway
@@ -28,12 +31,14 @@ def command(files: tuple[Path, ...], site: Path | None, source: str | None) -> N
     gateway = Gateway(site) if site else None
     concepts = gateway.catalogue if gateway else catalogue()
     preview = Preview(gateway)
-    outcomes = intake.read_files(files, intake.named_source(gateway, source) if gateway else Source(), preview.add)
-    for patient, fact, is_waiting in preview.facts():
-        line = {"patient": patient, "concept": fact.concept, "date": fact.date, "value": fact.value}
+    sender = intake.named_source(gateway, source) if gateway else Source(stand_in=Subject((), ("the wearer",)))
+    outcomes = intake.read_files(files, intake.of_patient(sender, patient), preview.add)
+    for pseudonym, fact, is_waiting in preview.facts():
+        line = {"patient": pseudonym, "concept": fact.concept, "date": fact.date, "value": fact.value}
         optional = {"comparator": fact.comparator, "end": fact.end, "recorded": fact.recorded, "waiting": is_waiting}
         shown = line | {"unit": concepts[fact.concept].unit} | {name: it for name, it in optional.items() if it}
         sys.stdout.write(msgspec.json.encode(shown).decode() + "\n")
     intake.say_rejects(outcomes)
     intake.raise_refusals(outcomes)
-    say(intake.described(intake.total_of(outcomes)))
+    intake.say_skipped(total := intake.total_of(outcomes))
+    say(intake.described(total))

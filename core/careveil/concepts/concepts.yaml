@@ -62,6 +62,12 @@ concepts:
   birth_year: {label: Year of birth, kind: demographic, range: [1850, 2200]}
   sex: {label: Sex, kind: demographic, answers: {female: {}, male: {}, other: {}}}
   death: {label: Death, kind: demographic}
+  region_income: {label: "Region: disposable income a head (US dollars)", kind: demographic, range: [0, 500000]}
+  region_unemployment: {label: "Region: unemployment", kind: demographic, unit: "%", range: [0, 100]}
+  region_education: {label: "Region: workers with secondary education", kind: demographic, unit: "%", range: [0, 100]}
+  region_life_expectancy: {label: "Region: life expectancy", kind: demographic, unit: a, range: [30, 100]}
+  region_life_satisfaction: {label: "Region: life satisfaction (0 to 10)", kind: demographic, range: [0, 10]}
+  region_air_pollution: {label: "Region: fine particles (PM2.5)", kind: demographic, unit: ug/m3, range: [0, 500]}
 
   breast_cancer:
     label: Breast cancer
@@ -93,7 +99,7 @@ concepts:
   diabetes:
     label: Diabetes
     kind: condition
-    codes: {icd10: E10* E11* E12* E13* E14*, snomed: 44054006 46635009† 73211009†, elixhauser: DIAB_CX DIAB_UNCX}
+    codes: {icd10: E10* E11* E12* E13* E14*, snomed: 44054006 190389009 46635009† 73211009†, elixhauser: DIAB_CX DIAB_UNCX}
   dyslipidaemia:
     label: Dyslipidaemia
     kind: condition
@@ -125,6 +131,8 @@ concepts:
   diastolic_bp:
     {label: Diastolic blood pressure, kind: measurement, unit: "mm[Hg]", range: [20, 200], codes: {loinc: 8462-4}}
   heart_rate: {label: Heart rate, kind: measurement, unit: /min, range: [20, 300], codes: {loinc: 8867-4}}
+  resting_heart_rate:
+    {label: Resting heart rate, kind: measurement, unit: /min, range: [20, 200], codes: {loinc: 40443-4†}}
   steps:
     label: Daily steps
     kind: measurement
@@ -299,7 +307,7 @@ concepts:
   analgesic:
     label: Pain medication
     kind: medication
-    codes: {atc: N02*† M01A*†, rxnorm: 198405 206905 209387 310965 313782 849574 861467 7052† 7804† 10689†}
+    codes: {atc: N02*† M01A*†, rxnorm: 197806 198405 206905 209387 310965 313782 849574 861467 7052† 7804† 10689†}
   opioid: {label: Opioid, kind: medication, codes: {atc: N02A*†, rxnorm: 861467 7052† 7804† 10689†}}
   nitrate: {label: Nitrate, kind: medication, codes: {atc: C01DA*†, rxnorm: 705129 4917† 6058† 28004†}}
   pde5_inhibitor:
@@ -310,7 +318,7 @@ concepts:
   antihypertensive:
     label: Blood pressure medication
     kind: medication
-    codes: {atc: C02*† C03A*† C07*† C08*† C09*, rxnorm: 197361 310798 314076 833036 866412 866414 897718}
+    codes: {atc: C02*† C03A*† C07*† C08*† C09*, rxnorm: 197361 197380 310798 314076 833036 866412 866414 897718}
   antithrombotic:
     {label: Anticoagulant or antiplatelet, kind: medication, codes: {atc: B01A*†, rxnorm: 243670 309362 855332}}
 

@@ -69,6 +69,7 @@ class Register:
         self._handles: dict[tuple[Subject, str], Handles] = {}
         self._people: dict[str, _Person] = {}
         self._aliases: dict[str, _Alias] = {}
+        self._retired: dict[str, list[str]] = {}
         self._stored_people: dict[str, _Person] = {}
         self._stored_aliases: dict[str, _Alias] = {}
 
@@ -125,7 +126,17 @@ class Register:
             for pseudonym, numbered, surviving, link in rows_with(connection, people.c.pseudonym, wanted):
                 identity = self._keys.open(link, pseudonym, IDENTITY) if link else Identity()
                 self._people[pseudonym] = self._stored_people[pseudonym] = _Person(numbered, surviving, identity)
-                pseudonyms.update([surviving] if surviving else [])
+                if surviving:
+                    pseudonyms.add(surviving)
+                    self._retired.setdefault(surviving, []).append(pseudonym)
+
+    def load_retired(self, connection: Connection, wanted: Iterable[Handles]) -> None:
+        """After `load`, read who has been merged into these subjects."""
+        known = (it for handles in wanted for it in (*handles.numbers, self._by_alias(handles.aliases)) if it)
+        latest = set(map(self.survivor, known))
+        while latest:
+            latest = {row.pseudonym for row in rows_with(connection, people.c.surviving, latest)}
+            self.load_people(connection, latest)
 
     def save(self, connection: Connection) -> None:
         changed = {key: person for key, person in self._people.items() if person != self._stored_people.get(key)}
@@ -193,7 +204,18 @@ class Register:
         retired, surviving = self.survivor(retired), self.survivor(surviving)
         if retired != surviving:
             self._people[retired] = replace(self._people[retired], surviving=surviving)
+            self._retired.setdefault(surviving, []).append(retired)
             self.merges.append(Merge(retired, surviving))
+
+    def retired_into(self, pseudonym: str) -> list[str]:
+        """Everyone who has been merged into this patient, as far as `load_retired` has read."""
+        found = list(self._retired.get(pseudonym, ()))
+        for retired in found:
+            found += self._retired.get(retired, ())
+        return found
+
+    def is_numbered(self, pseudonym: str) -> bool:
+        return self._people[self.survivor(pseudonym)].numbered
 
     def survivor(self, pseudonym: str) -> str:
         while (person := self._people.get(pseudonym)) and person.surviving:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from careveil.concepts import CONCEPT_SYSTEM, Catalogue, Code
 from careveil.errors import InputError
 from careveil.facts import Batch, Consent, Fact, Record
+from careveil_gateway.devices.days import Days
 from careveil_gateway.identity.keys import Keys, assigned_digest
 from careveil_gateway.identity.register import Handles, Register
 from careveil_gateway.intake.items import (
@@ -21,6 +22,7 @@ from careveil_gateway.intake.items import (
     Link,
     Permission,
     Person,
+    Reading,
     Reject,
     Skip,
     Statement,
@@ -67,6 +69,7 @@ class Assembly:
     ) -> None:
         self.register = register
         self.waiting = Waiting(keys)
+        self.days = Days(keys, catalogue, register)
         self._keys = keys
         self._catalogue = catalogue
         self._keep_names = keep_names
@@ -82,11 +85,18 @@ class Assembly:
             self._load(connection, part, release_all)
         said = (it for item in part.items if isinstance(item, Entry) and item.counts for it in item.statements)
         self._scores = score_all((it for it in said if isinstance(it, Answers)), self._catalogue, part.report)
+        merged_before = len(self.register.merges)
         for item in sorted(part.items, key=lambda item: type(item) not in _FIRST):
             try:
                 self._apply(item, part)
             except InputError as error:
                 part.report.reject(item.position, str(error))
+        retired = {merge.retired for merge in self.register.merges[merged_before:]}
+        for record in self.days.settle(connection, retired, part.report):
+            if record.patient:
+                self._keep(record, record.patient, part.report)
+            else:
+                self._records.append(record)
         part.report.records += len({item.position for item in part.items})
 
     def take_batch(self) -> Batch:
@@ -97,12 +107,15 @@ class Assembly:
     def save(self, connection: Connection) -> None:
         self.register.save(connection)
         self.waiting.save(connection)
+        self.days.save(connection)
         write_rows(connection, drugs, [(key, self._keys.seal(codes, key)) for key, codes in self._drugs.items()])
 
     def _load(self, connection: Connection, part: Part, release_all: bool) -> None:
         register, scope = self.register, part.source.scope
         subjects = {subject for item in part.items for subject in _subjects(item)}
         register.load(connection, [register.handles(subject, scope) for subject in subjects])
+        owners = {item.subject for item in part.items if isinstance(item, Entry) and item.key_is_patients}
+        register.load_retired(connection, [register.handles(subject, scope) for subject in owners])
         arriving = (register.handles(item.subject, scope) for item in part.items if isinstance(item, Person))
         keys = (self._source(item, scope) for item in part.items if isinstance(item, Entry | Deletion))
         self.waiting.load(connection, keys, {alias for it in arriving for alias in it.aliases}, whole=release_all)
@@ -118,6 +131,8 @@ class Assembly:
             part.report.skipped[item.kind] += 1
         elif isinstance(item, Entry):
             self._entry(item, part)
+        elif isinstance(item, Reading):
+            self._reading(item, part)
         elif isinstance(item, Person):
             self._person(item, part)
         elif isinstance(item, Link):
@@ -141,6 +156,9 @@ class Assembly:
         else:
             report.retracted += 1
         source = part.receipts[entry.position] = self._source(entry, scope)
+        if entry.key_is_patients:
+            for retired in self.register.retired_into(self._owner(entry, scope)):
+                self._retract(self._keys.digest("record", scope, entry.key, retired), entry.version)
         if not facts:
             # An earlier version may have had some.
             self._retract(source, entry.version)
@@ -154,6 +172,16 @@ class Assembly:
         else:
             self.waiting.hold(source, Held(handles.aliases, record=record))
             report.waiting += 1
+
+    def _reading(self, reading: Reading, part: Part) -> None:
+        self.days.check(reading.day)
+        handles = self._handles(reading.subject, part.source.scope)
+        if pseudonym := self.register.resolve(handles):
+            self.days.add(pseudonym, reading.day, reading.position)
+        else:
+            change = Held(handles.aliases, day=reading.day)
+            self.waiting.hold(self._keys.digest("reading", change), change)
+            part.report.waiting += 1
 
     def _person(self, person: Person, part: Part) -> None:
         register, report = self.register, part.report
@@ -181,6 +209,8 @@ class Assembly:
     def _link(self, link: Link, part: Part) -> None:
         sides = [self._handles(subject, part.source.scope) for subject in (link.retired, link.surviving)]
         retired, surviving = (self.register.resolve(handles) for handles in sides)
+        if link.renames and not sides[0].numbers and (not retired or self.register.is_numbered(retired)):
+            return
         if retired and surviving:
             self._merge(retired, surviving)
         elif retired or surviving:
@@ -212,6 +242,8 @@ class Assembly:
     def _release(self, change: Held, pseudonym: str, report: Report) -> None:
         if change.record:
             self._keep(change.record, pseudonym, report)
+        elif change.day:
+            self.days.add(pseudonym, change.day, "a reading that had waited")
         elif change.consent:
             self._consents.append(replace(change.consent, patient=self.register.survivor(pseudonym)))
         else:
@@ -249,10 +281,17 @@ class Assembly:
         return handles
 
     def _source(self, item: Entry | Deletion, scope: str) -> str:
+        if isinstance(item, Entry) and item.key_is_patients:
+            return self._keys.digest("record", scope, item.key, self._owner(item, scope))
         if item.key is not None:
             return assigned_digest(item.key) or self._keys.digest("record", scope, item.key)
         assert isinstance(item, Entry)
         return self._keys.digest("content", scope, item.subject, item.statements)
+
+    def _owner(self, entry: Entry, scope: str) -> str:
+        """The entry's patient after all merges; for one who is unknown so far, what their pseudonym is likely to be."""
+        handles = self.register.handles(entry.subject, scope)
+        return self.register.survivor(self.register.resolve(handles) or next(iter(handles.aliases), ""))
 
     def _with_drug(self, said: Statement | Answers, scope: str) -> Statement | Answers:
         if isinstance(said, Answers) or said.drug is None:
@@ -264,7 +303,7 @@ class Assembly:
 
 
 def _subjects(item: Item) -> tuple[Subject, ...]:
-    if isinstance(item, (Entry, Person, Permission)):
+    if isinstance(item, (Entry, Reading, Person, Permission)):
         return (item.subject,)
     if isinstance(item, Link):
         return item.retired, item.surviving

@@ -9,10 +9,16 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from careveil.concepts import Code
+from careveil.errors import InputError
 from careveil.facts import Comparator
+from careveil_gateway.devices.totals import Day
 
 RECORD_NUMBER = "urn:careveil:record-number"
 """Stands for the site's own identifier system, where the input does not name one."""
+DEVICE_USER = "urn:careveil:device-user"
+"""The system of the user ids in a device feed, unless its source names another."""
+PATIENT_HEADER = "Careveil-Patient"
+"""Of a request or a Kafka message: whose device data it is, as `named` reads it."""
 
 
 class Identifier(NamedTuple):
@@ -34,6 +40,14 @@ class Subject(NamedTuple):
 def numbered(value: str, system: str | None = None) -> Subject:
     """The patient with this identifier: a record number, unless `system` says otherwise."""
     return Subject((Identifier(system or RECORD_NUMBER, value),))
+
+
+def named(text: str) -> Subject:
+    """The patient written as a record number, or as `system|value`."""
+    system, _, value = text.rpartition("|")
+    if not value.strip():
+        raise InputError("a patient is named by a record number, or by system|value")
+    return numbered(value, system.strip())
 
 
 class Statement(Struct, frozen=True, gc=False):
@@ -75,6 +89,16 @@ class Entry(Struct, gc=False):
     """Sorts as text, later versions last; `Source.instant` gives one."""
     counts: bool = True
     """False for what was entered in error, cancelled or has not happened: earlier facts are retracted."""
+    key_is_patients: bool = False
+    """The same key under another patient is another record, unless the two have been merged."""
+
+
+class Reading(Struct, gc=False):
+    """What a device measured. With the other readings of its day, it makes one fact."""
+
+    position: str
+    subject: Subject
+    day: Day
 
 
 class Person(Struct, gc=False):
@@ -100,6 +124,8 @@ class Link(Struct, gc=False):
     position: str
     retired: Subject
     surviving: Subject
+    renames: bool = False
+    """`retired` is only an identifier that was replaced. One that was a slip may be another patient's."""
 
 
 class Permission(Struct, gc=False):
@@ -141,4 +167,4 @@ class Skip(Struct, gc=False):
     kind: str
 
 
-Item = Entry | Person | Link | Permission | Drug | Deletion | Reject | Skip
+Item = Entry | Reading | Person | Link | Permission | Drug | Deletion | Reject | Skip

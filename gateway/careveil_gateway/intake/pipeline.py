@@ -107,7 +107,10 @@ class Preview:
         for record in (self._records or {}).values():
             patient = self._assembly.register.survivor(record.patient or "")
             yield from (Kept(patient, fact, False) for fact in record.facts)
-        for held in self._assembly.waiting.held.values():
+        waiting = self._assembly.waiting.held.values()
+        readings = ((held.aliases[0], held.day) for held in waiting if held.day)
+        yield from (Kept(alias, fact, True) for alias, fact in self._assembly.days.previewed(readings))
+        for held in waiting:
             if held.record:
                 yield from (Kept(held.aliases[0], fact, True) for fact in held.record.facts)
 

@@ -1,6 +1,7 @@
 """Taking data in any format that the gateway reads."""
 
 import io
+from dataclasses import replace
 
 from apiflask import APIBlueprint
 from flask import request
@@ -10,6 +11,7 @@ from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil_gateway.intake.assembly import Part
 from careveil_gateway.intake.formats import all_of, read_items
+from careveil_gateway.intake.items import PATIENT_HEADER, named
 from careveil_gateway.intake.pipeline import store
 from careveil_gateway.service import Gateway
 
@@ -33,17 +35,23 @@ class Receipt(BaseModel):
     skipped: int = Field(description="Records of kinds that hold nothing on the allow-list")
     rejected: int
     rejects: list[Rejected]
+    skipped_kinds: dict[str, int] = Field(description="How many records of each kind were skipped")
 
 
 @blueprint.post("/intake")
 @requires(Role.RECORD_SYSTEM)
 @blueprint.output(Receipt)
 def take() -> Receipt:
-    """Store the body as `careveil site import` stores a file. It may be gzipped; its content tells its format."""
+    """Store the body as `careveil site import` stores a file. It may be gzipped; its content tells its format.
+
+    For device data, the header `Careveil-Patient` names the patient: a record number, or `system|value`.
+    """
     gateway, user = Gateway.current(), current_user().name
     source = gateway.source(user)
+    if PATIENT_HEADER in request.headers:
+        source = replace(source, patient=named(request.headers[PATIENT_HEADER]))
     items = read_items(io.BytesIO(request.get_data()), source, gateway.formats(), request.max_content_length)
     part = Part(all_of(items), source)
     store(gateway, user, [part])
     rejects = [Rejected(position=reject.position, reason=reject.reason) for reject in part.report.rejects]
-    return Receipt(**part.report.counts(), rejects=rejects)
+    return Receipt(**part.report.counts(), rejects=rejects, skipped_kinds=dict(part.report.skipped))

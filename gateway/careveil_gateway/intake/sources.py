@@ -7,6 +7,7 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from careveil.errors import InputError
+from careveil_gateway.intake.items import DEVICE_USER, Subject
 
 _ISO = re.compile(r"(?:1[89]|2[01])\d\d(-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?)?", re.ASCII)
 
@@ -18,6 +19,13 @@ class Source:
     zone: ZoneInfo | None = None
     """Of its times that have none."""
     site_zone: ZoneInfo | None = None
+    character_set: str = "ASCII"
+    """Of its HL7 v2 messages that name none."""
+    user_system: str = DEVICE_USER
+    patient: Subject | None = None
+    """Whose device data this is, by the sender's word."""
+    stand_in: Subject | None = None
+    """For a preview of device data that names nobody."""
 
     def day(self, text: str | None, field: str) -> str | None:
         """An ISO date or time as the site's calendar day. A year or a month stays one. Errors name `field`."""
@@ -30,11 +38,15 @@ class Source:
 
     def instant(self, text: str, field: str) -> str:
         """An ISO time in UTC, as text that sorts by time. A date sorts before the times in it."""
+        moment = self.moment(text, field)
+        return text if moment is None else moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+    def moment(self, text: str, field: str) -> datetime | None:
+        """An ISO time with its zone; None for a date with no time."""
         try:
-            moment = _moment(text, self.zone)
+            return _moment(text, self.zone)
         except ValueError:
             raise _not_a_date(field) from None
-        return text if moment is None else moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def now() -> str:

@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from careveil.facts import Consent, Record
+from careveil_gateway.devices.totals import Day
 from careveil_gateway.identity.keys import Keys
 from careveil_gateway.intake.tables import waiting
 from careveil_gateway.rows import delete_rows, rows_with, write_rows
@@ -22,6 +23,7 @@ class Held(msgspec.Struct, frozen=True, omit_defaults=True):
     consent: Consent | None = None
     merge_into: str | None = None
     merge_from: str | None = None
+    day: Day | None = None
 
 
 HELD = msgspec.msgpack.Decoder(Held)

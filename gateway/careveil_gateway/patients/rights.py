@@ -8,6 +8,8 @@ from sqlalchemy import Connection, delete, select, update
 from careveil.clinical.reports import Forecasts
 from careveil.errors import NotFoundError
 from careveil.facts import Batch, Consent
+from careveil_gateway.devices.days import readings_of
+from careveil_gateway.devices.tables import device_days
 from careveil_gateway.identity.register import Register, take_turn
 from careveil_gateway.identity.tables import aliases, people
 from careveil_gateway.intake.items import Subject
@@ -39,8 +41,10 @@ def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         gateway.audit.record(connection, user, "patient.export", [patient])
         names = _pseudonyms(connection, patient)
         register.load_people(connection, set(names))
+        readings = readings_of(connection, gateway.keys, names)
     held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
-    return {**held, "identities": [msgspec.structs.asdict(register.identity(name)) for name in names]}
+    identities = [msgspec.structs.asdict(register.identity(name)) for name in names]
+    return {**held, "identities": identities, "device_readings": readings}
 
 
 def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
@@ -58,6 +62,7 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         erased = gateway.edge.call(user, "DELETE", f"patients/{patient}") if patient else {"records": 0, "rows": 0}
         names = _pseudonyms(connection, patient) if patient else []
         connection.execute(delete(aliases).where(aliases.c.pseudonym.in_(names), ~aliases.c.shared))
+        delete_rows(connection, device_days.c.patient, names)
         connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
     gateway.database.scrub()
     return {"patient": patient, "records": erased["records"] + len(held), "rows": erased["rows"]}

@@ -12,6 +12,7 @@ _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet"}
 @click.argument("directory", type=DIRECTORY)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--source", metavar="NAME", help="The sending system, as under [gateway.sources] in the settings.")
+@click.option("--patient", metavar="NUMBER", help="Whose device data it is: a record number, or SYSTEM|VALUE.")
 @click.option("--dry-run", is_flag=True, help="Store nothing, and print a draft of the site's mapping file.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with rejects and unmapped codes.")
 @click.option("--study", metavar="NAME|FILE", help="FILE is a table for this study, and replaces the one before.")
@@ -24,6 +25,7 @@ def command(
     directory: Path,
     files: tuple[Path, ...],
     source: str | None,
+    patient: str | None,
     dry_run: bool,
     as_json: bool,
     study: str | None,
@@ -41,7 +43,7 @@ def command(
     if not is_table:
         if id_column or id_system or distinct_patients:
             raise click.UsageError("--id, --id-system and --distinct-patients are for a table; name its --study")
-        _import_records(directory, files, source, dry_run, as_json)
+        _import_records(directory, files, source, patient, dry_run, as_json)
         return
     if len(files) > 1 or dry_run:
         raise click.UsageError("a table is imported by itself, and without --dry-run")
@@ -63,7 +65,9 @@ def command(
     click.echo(json.dumps(counts) if as_json else ", ".join(f"{name}: {count:,}" for name, count in counts.items()))
 
 
-def _import_records(directory: Path, files: tuple[Path, ...], name: str | None, dry_run: bool, as_json: bool) -> None:
+def _import_records(
+    directory: Path, files: tuple[Path, ...], name: str | None, patient: str | None, dry_run: bool, as_json: bool
+) -> None:
     from contextlib import closing
     from functools import partial
 
@@ -74,7 +78,7 @@ def _import_records(directory: Path, files: tuple[Path, ...], name: str | None, 
 
     with closing(Gateway(directory)) if dry_run else intake.open_gateway(directory) as gateway:
         take = Preview(gateway, keep_facts=False).add if dry_run else partial(store, gateway, operator())
-        outcomes = intake.read_files(files, intake.named_source(gateway, name), take)
+        outcomes = intake.read_files(files, intake.of_patient(intake.named_source(gateway, name), patient), take)
     total = intake.total_of(outcomes)
     if as_json:
         rejects = [
@@ -83,9 +87,11 @@ def _import_records(directory: Path, files: tuple[Path, ...], name: str | None, 
             for reject in outcome.report.rejects
         ]
         unmapped = [{**code._asdict(), "count": count} for code, count in total.unmapped.most_common()]
-        click.echo(json.dumps({**total.counts(), "rejects": rejects, "unmapped_codes": unmapped}, indent=2))
+        listed = {"rejects": rejects, "unmapped_codes": unmapped, "skipped_kinds": total.skipped}
+        click.echo(json.dumps(total.counts() | listed, indent=2))
     else:
         intake.say_rejects(outcomes)
+        intake.say_skipped(total)
         if dry_run:
             click.echo(draft_mapping(total.unmapped), nl=False)
             say(f"Nothing was stored. An import would give {intake.described(total)}")

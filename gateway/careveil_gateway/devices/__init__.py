@@ -1,0 +1,1 @@
+"""Wearables. Their readings become one fact a day."""

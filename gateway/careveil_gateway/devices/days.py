@@ -1,0 +1,119 @@
+"""Adding readings to the days that the gateway remembers."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection
+
+from careveil.concepts import CONCEPT_SYSTEM, Catalogue, Code
+from careveil.errors import InputError
+from careveil.facts import Fact, Record
+from careveil_gateway.devices.tables import device_days
+from careveil_gateway.devices.totals import UNITS, Day, Point, combined, value_of
+from careveil_gateway.identity.keys import Keys
+from careveil_gateway.identity.register import Register
+from careveil_gateway.intake.items import Statement
+from careveil_gateway.intake.mapping import facts_of
+from careveil_gateway.intake.report import Report
+from careveil_gateway.rows import delete_rows, rows_with, write_rows
+
+MAX_POINTS = 200_000
+"""Of one patient, concept and day: over two a second."""
+
+_DAY = msgspec.msgpack.Decoder(Day)
+
+
+@dataclass
+class _Arrivals:
+    patient: str
+    concept: str
+    date: str
+    points: list[Point]
+    position: str = ""
+
+
+class Days:
+    """The days that one piece of work needs, changed in memory until they are saved."""
+
+    def __init__(self, keys: Keys, catalogue: Catalogue, register: Register) -> None:
+        self._keys = keys
+        self._catalogue = catalogue
+        self._register = register
+        self._days: dict[str, tuple[str, Day] | None] = {}
+        self._stored: dict[str, tuple[str, Day]] = {}
+        self._arrived: list[tuple[str, Day, str]] = []
+
+    def check(self, day: Day) -> None:
+        """Raises `InputError` for a reading that cannot be right, before it can spoil its day."""
+        self._facts(day)
+
+    def add(self, patient: str, day: Day, position: str) -> None:
+        self._arrived.append((patient, day, position))
+
+    def settle(self, connection: Connection | None, retired: Collection[str], report: Report) -> Iterator[Record]:
+        """The record of each day that has changed. The days of `retired` patients move to their survivors."""
+        if retired:
+            self._load(connection, "patient", retired)
+            for key, held in self._days.items():
+                if held and held[0] in retired:
+                    self._arrived.insert(0, (*held, "a merge"))
+                    self._days[key] = None
+                    yield Record(key, "", None, [])
+        changes, self._arrived = self._grouped(self._arrived), []
+        self._load(connection, "key", changes.keys() - self._days.keys())
+        for key, new in changes.items():
+            known = held[1].points if (held := self._days.get(key)) else ()
+            day = Day(new.concept, new.date, combined(new.concept, [*known, *new.points]))
+            try:
+                if len(day.points) > MAX_POINTS:
+                    raise InputError(f"a day may have at most {MAX_POINTS:,} readings")
+                facts = self._facts(day)
+            except InputError as error:
+                report.reject(new.position, f"with the other readings of its day, {error}")
+                continue
+            self._days[key] = new.patient, day
+            yield Record(key, "", new.patient, facts)
+
+    def previewed(self, waiting: Iterable[tuple[str, Day]]) -> Iterator[tuple[str, Fact]]:
+        """The facts that readings would make, by the alias that they wait for."""
+        for new in self._grouped((alias, day, "") for alias, day in waiting).values():
+            with suppress(InputError):  # Their day is rejected when it is stored.
+                day = Day(new.concept, new.date, combined(new.concept, new.points))
+                yield from ((new.patient, fact) for fact in self._facts(day))
+
+    def save(self, connection: Connection) -> None:
+        changed = {key: held for key, held in self._days.items() if held != self._stored.get(key)}
+        delete_rows(connection, device_days.c.key, [key for key, held in changed.items() if held is None])
+        rows = [(key, held[0], self._keys.seal(held[1], key)) for key, held in changed.items() if held]
+        write_rows(connection, device_days, rows)
+
+    def _grouped(self, arrived: Iterable[tuple[str, Day, str]]) -> dict[str, _Arrivals]:
+        grouped: dict[tuple[str, str, str], _Arrivals] = {}
+        for patient, day, position in arrived:
+            name = self._register.survivor(patient), day.concept, day.date
+            new = grouped.setdefault(name, _Arrivals(*name, []))
+            new.points += day.points
+            new.position = position
+        return {self._keys.digest("day", *name): new for name, new in grouped.items()}
+
+    def _load(self, connection: Connection | None, column: str, values: Collection[str]) -> None:
+        for key, patient, sealed in rows_with(connection, device_days.c[column], values) if connection else ():
+            if key not in self._days:
+                self._days[key] = self._stored[key] = patient, self._keys.open(sealed, key, _DAY)
+
+    def _facts(self, day: Day) -> list[Fact]:
+        value = value_of(day.points) if len(day.points) > 1 else round(day.points[0].value, 3)
+        said = Statement((Code(CONCEPT_SYSTEM, day.concept),), day.date, value, UNITS[day.concept])
+        return facts_of([said], {}, self._catalogue, Report())
+
+
+def readings_of(connection: Connection, keys: Keys, patients: Collection[str]) -> list[dict[str, Any]]:
+    """What the gateway remembers of these patients' devices, for their export."""
+    days = (keys.open(row.day, row.key, _DAY) for row in rows_with(connection, device_days.c.patient, patients))
+    return [
+        {"concept": day.concept, "date": day.date, "points": list(map(msgspec.structs.asdict, day.points))}
+        for day in sorted(days, key=lambda day: (day.date, day.concept))
+    ]

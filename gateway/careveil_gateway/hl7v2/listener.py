@@ -1,0 +1,162 @@
+"""The MLLP listener. A message is acknowledged only once its facts are on disk."""
+
+import io
+import logging
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_address
+from pathlib import Path
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+from careveil.errors import CareveilError, InputError, RefusedError, TooLargeError, UnavailableError
+from careveil_gateway.hl7v2.acknowledgements import acknowledgement
+from careveil_gateway.hl7v2.messages import MAX_MESSAGE_BYTES, split_messages
+from careveil_gateway.hl7v2.settings import MllpSettings
+from careveil_gateway.hl7v2.translation import translate
+from careveil_gateway.intake.assembly import Part
+from careveil_gateway.intake.items import Reject
+from careveil_gateway.intake.pipeline import store
+from careveil_gateway.service import Gateway
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 64
+PATIENCE_SECONDS = 60
+"""For a handshake, or for more of a message that has begun. Between messages a sender may be silent for ever."""
+
+_START, _END = b"\x0b", b"\x1c"
+
+
+class Listener(ThreadingTCPServer):
+    """Each connection has a thread, which stores and answers its messages in their order."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = MAX_CONNECTIONS
+
+    def __init__(self, gateway: Gateway, settings: MllpSettings) -> None:
+        self._gateway = gateway
+        self._settings = settings
+        self._tls = _tls_context(settings, gateway.directory)
+        self._places = threading.Semaphore(MAX_CONNECTIONS)
+        self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        try:
+            super().__init__((settings.host, settings.port), lambda *_: None)  # type: ignore[arg-type]
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot listen on {settings.host}:{settings.port} ({error.strerror}); change [gateway.mllp]"
+            ) from None
+
+    def run(self, stop: threading.Event) -> None:
+        with self:
+            self._gateway.check_ready()
+            log.info("listening for MLLP on %s:%d", self._settings.host, self._settings.port)
+            self.timeout = 0.2
+            while not stop.is_set():
+                self.handle_request()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """Whatever goes wrong, the connection ends without an answer, which makes every sender try again."""
+        host = client_address[0]
+        try:
+            sender = self._sender_at(host)
+            if not self._places.acquire(blocking=False):
+                raise RefusedError(f"there are {MAX_CONNECTIONS} connections already")
+            try:
+                self._converse(request, sender)
+            finally:
+                self._places.release()
+        except CareveilError as error:
+            log.warning("closed the MLLP connection from %s: %s", host, error)
+        except OSError as error:
+            log.warning("lost the MLLP connection from %s: %s", host, getattr(error, "reason", type(error).__name__))
+        except Exception:
+            log.exception("closed the MLLP connection from %s", host)
+
+    def _sender_at(self, host: str) -> str | None:
+        if not self._settings.senders:
+            return None
+        address = ip_address(host)
+        address = (isinstance(address, IPv6Address) and address.ipv4_mapped) or address
+        listed = self._settings.senders.items()
+        matches = [(network.prefixlen, name) for name, networks in listed for network in networks if address in network]
+        if not matches:
+            raise RefusedError("its address is not among the `senders`")
+        return max(matches)[1]
+
+    def _converse(self, connection: socket.socket, sender: str | None) -> None:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(PATIENCE_SECONDS)
+        if self._tls:
+            connection = self._tls.wrap_socket(connection, server_side=True)
+        with connection:
+            sender = _common_name(connection) if self._settings.client_authority else sender
+            assert sender is not None
+            for frame in frames(connection):
+                connection.sendall(_START + answer(self._gateway, sender, frame) + _END + b"\r")
+
+
+def frames(connection: socket.socket) -> Iterator[bytes]:
+    """What stands between a start and an end byte, cut off once it is past the limit of a message."""
+    pending = bytearray()
+    while True:
+        connection.settimeout(PATIENCE_SECONDS if _START in pending[:64] else None)
+        if not (received := connection.recv(2**16)):
+            return
+        connection.settimeout(PATIENCE_SECONDS)
+        *ends, rest = received.split(_END)
+        for end in ends:
+            yield bytes(pending + end).lstrip()
+            pending.clear()
+        if len(pending) <= MAX_MESSAGE_BYTES + 2**16:
+            pending += rest
+
+
+def answer(gateway: Gateway, sender: str, frame: bytes) -> bytes:
+    """AA if all was stored, AE if the rest was, and AR if the message cannot be read. Raises if it cannot be stored."""
+    source, first_line = gateway.source(sender), ""
+    with suppress(StopIteration):
+        first_line = next(split_messages(io.BytesIO(frame[:4096])))[0]
+    try:
+        if len(frame) > MAX_MESSAGE_BYTES:
+            raise TooLargeError(f"a message may have at most {MAX_MESSAGE_BYTES >> 20} MB")
+        messages = split_messages(io.BytesIO(frame))
+        lines = next(messages, [""])
+        if next(messages, None):
+            raise InputError("a frame may hold only one message")
+        part = Part(translate(lines, source), source)
+    except InputError as error:
+        log.warning("refused a message from %s: %s", sender, error)
+        return acknowledgement(first_line, "AR", [Reject("the message", str(error))])
+    store(gateway, sender, [part])
+    if rejects := part.report.rejects:
+        log.warning("rejected %d segments of a message from %s, first: %s", len(rejects), sender, rejects[0].reason)
+    return acknowledgement(first_line, "AE" if rejects else "AA", rejects)
+
+
+def _tls_context(settings: MllpSettings, directory: Path) -> ssl.SSLContext | None:
+    if settings.tls_certificate is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        key = settings.tls_key and directory / settings.tls_key
+        context.load_cert_chain(directory / settings.tls_certificate, key, password="")
+        if settings.client_authority:
+            context.load_verify_locations(directory / settings.client_authority)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except OSError as error:
+        raise InputError(f"[gateway.mllp]: a TLS file is not usable: {error.strerror}") from None
+    return context
+
+
+def _common_name(connection: socket.socket) -> str:
+    assert isinstance(connection, ssl.SSLSocket)
+    subject: Any = (connection.getpeercert() or {}).get("subject", ())
+    if (name := dict(pair for part in subject for pair in part).get("commonName")) is None:
+        raise RefusedError("its certificate has no common name, which the audit log needs")
+    return str(name)

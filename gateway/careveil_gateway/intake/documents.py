@@ -1,0 +1,74 @@
+"""JSON documents: finding them in a stream, and decoding them with errors that quote nothing."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, count
+from typing import IO, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from careveil.errors import InputError, TooLargeError
+from careveil_gateway.intake.formats import MAX_DOCUMENT_BYTES, read_whole, too_large
+
+T = TypeVar("T")
+
+
+class _AnyObject(msgspec.Struct):
+    pass
+
+
+def documents(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each line of NDJSON with its number, a line at a time. Anything else is one document, numbered 0."""
+    lines = _lines(stream)
+    number, first = next(lines, (1, b""))
+    second = next(lines, None)
+    if second and _is_ndjson(first, second[1]):
+        yield from chain([(number, first), second], lines)
+    else:
+        start = b"\n" * (number - 1) + first + (b"\n" * (second[0] - number - 1) + second[1] if second else b"")
+        yield 0, read_whole(stream, start=start)
+
+
+def decode_json(decoder: msgspec.json.Decoder[T], content: bytes | Raw, standard: str, whole: str = "it") -> T:
+    """Errors name the `standard` that the types come from, and call the document itself `whole`."""
+    try:
+        return decoder.decode(content)
+    except msgspec.ValidationError as error:
+        # The library's text can quote a value, so only the path is passed on. It is made of our own field names.
+        path = str(error).rpartition(" - at `$")[2][:-1].lstrip(".") if " - at `$" in str(error) else ""
+        if missing := re.match(r"Object missing required field `(\w+)`", str(error)):
+            raise InputError(f"{path or whole} has no {missing[1]}") from None
+        raise InputError(f"{path or whole} does not have the type that {standard} gives it") from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)$", str(error))
+        where = f"at line {bytes(content)[: int(byte[1])].count(10) + 1}, byte {byte[1]}" if byte else "and cut short"
+        raise InputError(f"the JSON is malformed {where}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"the text is not UTF-8, as {standard} requires") from None
+    except RecursionError:
+        raise TooLargeError("the JSON is nested too deeply; 500 levels are always read") from None
+
+
+def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    for number in count(1):
+        if not (line := stream.readline(MAX_DOCUMENT_BYTES + 1)):
+            return
+        if len(line) > MAX_DOCUMENT_BYTES:
+            raise too_large()
+        if not line.isspace():
+            yield number, line
+
+
+def _is_ndjson(first: bytes, second: bytes) -> bool:
+    """One of the two lines may be damaged. In a document laid out over lines, a whole object follows only `[`."""
+    opens_a_list = b'"entry"' in first or first.rstrip().endswith(b"[")
+    return first.lstrip().startswith(b"{") and (_is_whole(first) or (_is_whole(second) and not opens_a_list))
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line, type=_AnyObject)
+    except (ValueError, RecursionError):
+        return False
+    return True

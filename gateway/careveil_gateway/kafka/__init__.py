@@ -1,0 +1,1 @@
+"""Consuming hospital data from Kafka topics."""

@@ -1,0 +1,1 @@
+"""Open figures about the region in which a patient lives."""
