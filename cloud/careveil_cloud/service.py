@@ -16,6 +16,7 @@ class Cloud(StoringService[CloudSettings]):
     section = "cloud"
     settings_type = CloudSettings
     metadata = metadata
+    lasting_keys = ("audit", "signing")
 
     @cached_property
     def signing_key(self) -> Ed25519PrivateKey:

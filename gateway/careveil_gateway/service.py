@@ -26,6 +26,7 @@ class Gateway(StoringService[GatewaySettings]):
     section = "gateway"
     settings_type = GatewaySettings
     metadata = metadata
+    lasting_keys = ("audit", "pseudonyms", "identities")
 
     @classmethod
     def formats(cls) -> list[Format]:

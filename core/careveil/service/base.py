@@ -123,6 +123,8 @@ class StoringService(Service[S]):
     """A service with a database and an audit log."""
 
     metadata: ClassVar[MetaData]
+    lasting_keys: ClassVar[tuple[str, ...]] = ("audit",)
+    """Those that never change, and without which the database is of no use."""
 
     @classmethod
     def schema(cls) -> MetaData:
@@ -134,9 +136,14 @@ class StoringService(Service[S]):
     def migrations(cls) -> Path:
         return Path(cls._package().__path__[0]) / "migrations"
 
+    def database_as_found(self) -> Database:
+        """Neither migrated nor checked. The caller disposes of its engine."""
+        url = self.settings.database_url or f"sqlite:///{self.home / f'{self.section}.db'}"
+        return Database(url, self.settings.database_connections)
+
     @cached_property
     def database(self) -> Database:
-        database = Database(self.settings.database_url or f"sqlite:///{self.home / f'{self.section}.db'}")
+        database = self.database_as_found()
         database.migrate(self.migrations(), on_creation=self.audit.start)
         with database.read() as connection:
             if self.audit.is_foreign(connection):

@@ -1,19 +1,23 @@
-"""A service's database: SQLite by default, and always at the newest schema."""
+"""A service's database: SQLite by default or PostgreSQL, and always at the newest schema."""
 
+import errno
 import fcntl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
 from alembic.util import CommandError
-from sqlalchemy import Connection, MetaData, Table, create_engine, event, inspect
+from sqlalchemy import URL, Connection, Engine, MetaData, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from careveil.errors import InputError
+from careveil.errors import InputError, UnavailableError
 
 _NAMES = {
     "pk": "pk_%(table_name)s",
@@ -22,6 +26,10 @@ _NAMES = {
     "fk": "fk_%(table_name)s_%(column_0_N_name)s",
     "ck": "ck_%(table_name)s_%(constraint_name)s",
 }
+# Without these, a server that vanishes from the network holds each request for a quarter of an hour.
+_PATIENCE = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "tcp_user_timeout": "20000"}
+_SCHEMA_LOCK = int.from_bytes(b"careveil")
+_DISK_FULL = "the disk is full"
 _migrating = threading.Lock()  # Alembic keeps its context in module globals.
 
 
@@ -42,53 +50,115 @@ def alembic_config(versions: Path, connection: Connection, metadata: MetaData | 
     return config
 
 
+def schema_revision(connection: Connection) -> str | None:
+    """None for an empty database."""
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def upgrade(connection: Connection, versions: Path, revision: str = "head") -> None:
+    with _migrating:
+        try:
+            command.upgrade(alembic_config(versions, connection), revision)
+        except CommandError as error:
+            raise InputError(f"the database was written by a newer Careveil; upgrade this one ({error})") from None
+
+
+def outage(error: BaseException) -> str | None:
+    """The cause, if the storage is at fault and not the request. A driver's own words can quote data."""
+    if isinstance(error, OSError):
+        return _DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
+    if not isinstance(error, DBAPIError) or not (isinstance(error, OperationalError) or error.connection_invalidated):
+        return None
+    code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None)
+    if isinstance(error.orig, PoolTimeoutError) or code in ("SQLITE_BUSY", "40P01"):
+        return "the database is too busy"
+    return _DISK_FULL if code in ("SQLITE_FULL", "53100") else "the database is not available"
+
+
+def _parsed(url: str) -> URL:
+    with suppress(ArgumentError, ValueError):
+        parsed = make_url(url)
+        if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+            return parsed.set(drivername="postgresql+psycopg", query={**_PATIENCE, **parsed.query})
+        if parsed.drivername == "sqlite" and parsed.database:
+            return parsed
+    raise InputError("`database_url` must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
+
+
 class Database:
-    def __init__(self, url: str) -> None:
-        # Parameters are patient data, and SQLAlchemy would put them in its errors.
-        self.engine = create_engine(url, hide_parameters=True, max_overflow=-1)
+    def __init__(self, url: str, connections: int = 24) -> None:
+        """`connections` are kept open. PostgreSQL gets no more than these, since it has few to share."""
+        address = _parsed(url)
+        self.file = Path(address.database or "") if address.drivername == "sqlite" else None
+        self.engine = create_engine(
+            address,
+            hide_parameters=True,  # They are patient data, and SQLAlchemy would put them in its errors.
+            pool_size=connections,
+            max_overflow=-1 if self.file else 0,
+            pool_use_lifo=True,
+            pool_pre_ping=not self.file,
+        )
         self._writer: AbstractContextManager[object] = nullcontext()
-        if self.engine.dialect.name == "sqlite":
-            self._file: Path | None = Path(self.engine.url.database or "")
+        if self.file:
+            self._reader = self.engine
             # SQLite waits for its write lock by sleeping. Threads of one process queue here instead, and wake at once.
             self._writer = threading.RLock()
             event.listen(self.engine, "connect", self._configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
-            self._file = None
+            self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
 
     def read(self) -> Connection:
-        """A consistent view, as a context manager. Nothing done through it is committed."""
-        return self.engine.connect()
+        """One moment's view, from its first statement on, as a context manager. Nothing done in it is committed."""
+        return _connect(self._reader)
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends, or undone if the block raises."""
-        with self._writer, self.engine.connect() as connection, connection.execution_options(writes=True).begin():
+        with self._writer, _connect(self.engine) as connection, connection.execution_options(writes=True).begin():
             yield connection
 
     def scrub(self) -> None:
         """After an erasure, drop the deleted rows from SQLite's write-ahead log too."""
-        if self._file is not None:
+        if self.file is not None:
             with self._writer, self.engine.raw_connection() as raw:
                 raw.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def migrate(self, versions: Path, on_creation: Callable[[Connection], None] | None = None) -> None:
         """Bring the schema up to date in one transaction, in which `on_creation` runs if the database was empty."""
-        with _migrating, self.write() as connection:
-            is_new = not inspect(connection).has_table("alembic_version")
-            try:
-                command.upgrade(alembic_config(versions, connection), "head")
-            except CommandError as error:
-                raise InputError(f"the database was written by a newer Careveil; upgrade this one ({error})") from None
+        with self.changing_schema() as connection:
+            is_new = schema_revision(connection) is None
+            upgrade(connection, versions)
             if is_new and on_creation:
                 on_creation(connection)
+
+    @contextmanager
+    def changing_schema(self) -> Iterator[Connection]:
+        """A write transaction for which any other process that opens the database waits."""
+        with self.opening(), self.write() as connection:
+            if not self.file:
+                connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+            yield connection
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """Say to the admin why the database cannot be used. No patient data has been sent when connecting fails."""
+        try:
+            yield
+        except DBAPIError as error:
+            is_early = error.statement is None or error.statement.lstrip().startswith(("BEGIN", "CREATE"))
+            cause = str(error.orig).partition("\n")[0] if is_early else outage(error)
+            if cause is None:
+                raise
+            place = self.file or self.engine.url.set(drivername="postgresql", query={}).render_as_string()
+            raise UnavailableError(f"cannot use the database {place}: {cause}") from None
 
     def _configure_sqlite(self, driver: Any, _: object) -> None:
         driver.isolation_level = None
         driver.execute("PRAGMA busy_timeout=60000")
         if driver.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
             # Two processes that both switch to WAL would fail at once instead of waiting for each other.
-            with Path(f"{self._file}.lock").open("w") as lock:
+            with Path(f"{self.file}.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 driver.execute("PRAGMA journal_mode=WAL")
         for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "cache_size=-32768"):
@@ -98,3 +168,11 @@ class Database:
 def _begin_sqlite(connection: Connection) -> None:
     # A transaction that reads and then writes must take the lock first, or it fails when another has written since.
     connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+
+def _connect(engine: Engine) -> Connection:
+    try:
+        return engine.connect()
+    except PoolTimeoutError as error:
+        # Callers tell an outage, which passes, from a fault by this type.
+        raise OperationalError(None, None, error) from None

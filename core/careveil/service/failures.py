@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from apiflask import HTTPError
 from flask import request
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DataError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from careveil import errors
+from careveil.service.database import outage
 from careveil.service.tokens import SignInError
 
 log = logging.getLogger(__name__)
@@ -47,9 +48,11 @@ def _status_and_message(error: Exception) -> tuple[int, str]:
         return 413, f"a request may have at most {request.max_content_length} bytes"
     if isinstance(error, HTTPException):
         return error.code or 500, "the request's body is malformed" if error.code == 400 else error.name
-    log.error("request failed", exc_info=error)
-    if isinstance(error, OperationalError):
-        return 503, "the database is not available"
+    log.error("%s", (cause := outage(error)) or "request failed", exc_info=error)
+    if cause:
+        return 503, f"{cause}; send the request again later"
+    if isinstance(error, DataError):
+        return 400, "a text is too long or holds a NUL character, or a number is too large"
     return 500, "the service failed; its log has the place"
 
 

@@ -8,6 +8,7 @@ file holds, which keeps a secret out of both.
 import tomllib
 from pathlib import Path
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import tomli_w
 from pydantic import Field, ValidationError
@@ -113,6 +114,11 @@ class NodeSettings(Section):
     """The `[node]` section, which all of a node's services read."""
 
     name: str = Field(pattern=NODE_NAME)
+    time_zone: ZoneInfo | None = None
+    """The hospital's, such as `Europe/Athens`. Facts are dated by its days, and patients rescored at its midnight.
+
+    Left out: a fact keeps the day that its source wrote, and midnight is the machine's.
+    """
     ca_file: Path | None = None
     """The private authority behind the node's own services and its sign-in provider. Left out: the machine's."""
     sign_in: SignInSettings | None = None
@@ -153,3 +159,5 @@ class ServiceSettings(Address):
     """
     database_url: str | None = Field(default=None, repr=False)
     """An SQLAlchemy URL. Left out: SQLite in the node's directory."""
+    database_connections: int = Field(default=24, ge=4)
+    """The most that each process opens to PostgreSQL."""

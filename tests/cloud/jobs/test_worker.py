@@ -1,21 +1,15 @@
 """Real Celery workers, started by the command, on each broker."""
 
 import json
-import shutil
-import subprocess
-from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 
-from careveil_cli.nodes import free_ports
 from careveil_cloud.jobs.broker import celery_app
-from tests.needs import need, need_module
 from tests.serving import (
     Serving,
     command_running,
     has_ended,
-    is_listening,
     keys_of,
     network,
     patients,
@@ -24,23 +18,6 @@ from tests.serving import (
 )
 
 X = patients(3)
-
-
-@contextmanager
-def redis_running(port, directory):
-    options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", directory]
-    with subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL) as server:
-        try:
-            yield wait_until(lambda: is_listening(port))
-        finally:
-            server.kill()
-
-
-@pytest.fixture
-def redis_port():
-    need(shutil.which("redis-server"), "redis-server")
-    need_module("redis")
-    return free_ports(1)[0]
 
 
 class Batch:
@@ -73,15 +50,8 @@ def hold_mid_job(worker, batch):
     return celery, evaluator
 
 
-@pytest.mark.parametrize("broker", ["folder", "redis"])
-def test_a_job_survives_its_workers_death(tmp_path, broker, request):
-    with ExitStack() as stack:
-        jobs = {"lease_seconds": 1}
-        if broker == "redis":
-            port = request.getfixturevalue("redis_port")
-            stack.enter_context(redis_running(port, tmp_path))
-            jobs["broker_url"] = f"redis://127.0.0.1:{port}/0"
-        serving = stack.enter_context(Serving(tmp_path, jobs=jobs))
+def test_a_job_survives_its_workers_death(tmp_path):
+    with Serving(tmp_path, jobs={"lease_seconds": 1}) as serving:
         batch = Batch(serving)
         with command_running("cloud", "worker", serving.cloud.directory) as worker:
             celery, evaluator = hold_mid_job(worker, batch)
@@ -102,16 +72,18 @@ def test_sigterm_hands_the_job_back_and_leaves_no_process(tmp_path):
         assert (batch.status()["state"], batch.status()["attempts"]) == ("queued", 0)
 
 
-def test_jobs_are_accepted_while_redis_is_down_and_done_once_it_is_back(tmp_path, redis_port):
-    with Serving(tmp_path, jobs={"lease_seconds": 1, "broker_url": f"redis://127.0.0.1:{redis_port}/0"}) as serving:
+def test_jobs_are_accepted_while_redis_is_down_and_done_once_it_is_back(tmp_path, own_redis):
+    with Serving(tmp_path, jobs={"lease_seconds": 1, "broker_url": own_redis.new_url()}) as serving:
         batch = Batch(serving)
         with command_running("cloud", "worker", serving.cloud.directory):
             for _ in range(2):
+                own_redis.crash()
                 batch.submit()
-                with redis_running(redis_port, tmp_path):
-                    batch.check_result()
+                own_redis.start()
+                batch.check_result()
 
 
+@pytest.mark.embedded
 def test_a_message_is_json_and_nothing_else_is_accepted(tmp_path):
     with Serving(tmp_path) as serving:
         Batch(serving).submit()

@@ -164,6 +164,7 @@ def copy_database(source, target):
         reading.backup(writing)
 
 
+@pytest.mark.embedded
 def test_a_restored_site_charges_everyone_for_the_runs_that_it_lost(consortium, tmp_path):
     east, _ = consortium.hospitals(2)
     copy_database(east.home / "edge.db", tmp_path / "backup")
@@ -179,6 +180,7 @@ def test_a_restored_site_charges_everyone_for_the_runs_that_it_lost(consortium, 
     assert read(east, spending_of, "east-0", Limit()).epsilon > spent.epsilon
 
 
+@pytest.mark.embedded
 def test_a_site_restored_to_the_middle_of_a_run_abandons_it(consortium, tmp_path):
     *_, south = consortium.hospitals(3)
 
