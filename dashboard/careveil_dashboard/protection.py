@@ -13,13 +13,14 @@ from flask.sessions import SecureCookieSessionInterface
 from itsdangerous import BadSignature
 
 from careveil.errors import InputError
+from careveil.service.settings import NodeSettings
 from careveil_dashboard.settings import DashboardSettings
 
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
+)
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -45,11 +46,13 @@ class _EncryptedCookies(SecureCookieSessionInterface):
             raise BadSignature("expired, or not ours") from None
 
 
-def protect(app: Flask, settings: DashboardSettings, site: str, key: bytes) -> None:
+def protect(app: Flask, settings: DashboardSettings, node: NodeSettings, key: bytes) -> None:
+    # Signing out is a form whose answer leads on to the sign-in provider.
+    policy = f"{_POLICY} {node.sign_in.origin}" if node.sign_in else _POLICY
     secure = settings.base_url.startswith("https:")
     app.session_interface = _EncryptedCookies(key)
     app.config.update(
-        SESSION_COOKIE_NAME=f"{'__Host-' if secure else ''}careveil-{site}",
+        SESSION_COOKIE_NAME=f"{'__Host-' if secure else ''}careveil-{node.name}",
         SESSION_COOKIE_SECURE=secure,
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=timedelta(minutes=settings.idle_minutes),
@@ -60,6 +63,7 @@ def protect(app: Flask, settings: DashboardSettings, site: str, key: bytes) -> N
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        response.headers["Content-Security-Policy"] = policy
         if secure:
             response.headers["Strict-Transport-Security"] = "max-age=31536000"
         return response

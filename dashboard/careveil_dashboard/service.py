@@ -8,10 +8,13 @@ from flask.typing import ResponseReturnValue
 from flask_bootstrap import Bootstrap5
 
 from careveil.clinical.reports import Concern
+from careveil.clinical.worklist import CALL_FOR_CONTACT, answers_digest
 from careveil.service.base import Service
 from careveil.service.client import Neighbour
 from careveil.service.failures import Failure
 from careveil_dashboard import wording
+from careveil_dashboard.axes import Axis
+from careveil_dashboard.navigation import sections_of
 from careveil_dashboard.protection import protect
 from careveil_dashboard.settings import DashboardSettings
 
@@ -34,9 +37,11 @@ class Dashboard(Service[DashboardSettings]):
     def configure(self, app: APIFlask) -> None:
         app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
         Bootstrap5(app)
-        protect(app, self.settings, self.node_name, self.secret("session"))
+        protect(app, self.settings, self.node, self.secret("session"))
         app.jinja_env.filters.update(wording.FILTERS)
         app.jinja_env.globals.update(hospital=self.settings.title or self.node_name, concerns=list(Concern))
+        app.jinja_env.globals.update(sections_of=sections_of, axis_around=Axis.around, words=wording)
+        app.jinja_env.globals.update(answers_digest=answers_digest, call_for_contact=CALL_FOR_CONTACT)
 
     def answer_failure(self, failure: Failure) -> ResponseReturnValue:
         if failure.status == 401:

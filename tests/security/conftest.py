@@ -1,0 +1,1 @@
+from tests.consortium import consortium  # noqa: F401

@@ -1,0 +1,175 @@
+"""The check of a provider's tokens, against a small issuer that signs whatever a test asks of it."""
+
+import json
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+from flask import Flask
+from joserfc import jwt
+from joserfc.jwk import ECKey, OctKey
+from werkzeug.serving import make_server
+
+from careveil.errors import InputError, UnavailableError
+from careveil.roles import Role
+from careveil.service import provider
+from careveil.service.settings import write_settings
+from careveil.service.tokens import SignInError, Tokens
+from careveil_cli.main import cli
+
+
+class Issuer:
+    def __init__(self):
+        self.keys, self.fetches, self.is_up = [ECKey.generate_key(auto_kid=True)], 0, True
+        app = Flask(__name__)
+        app.add_url_rule("/.well-known/openid-configuration", view_func=self._discovery)
+        app.add_url_rule("/keys", view_func=self._published)
+        self.server = make_server("127.0.0.1", 0, app)
+        self.url = self.name = f"http://127.0.0.1:{self.server.port}"
+
+    def _discovery(self):
+        return {"issuer": self.name, "jwks_uri": f"{self.name}/keys"}
+
+    def _published(self):
+        self.fetches += 1
+        return {"keys": [key.as_dict(private=False) for key in self.keys]}, 200 if self.is_up else 503
+
+    def token(self, key=None, header=(), **changes):
+        key = key or self.keys[-1]
+        claims = {"iss": self.name, "aud": ["account", "careveil:north"], "sub": "4711", "exp": time.time() + 600}
+        claims |= {"preferred_username": "dr-ng", "realm_access": {"roles": ["clinician"]}} | changes
+        given = {name: value for name, value in claims.items() if value is not None}
+        return jwt.encode({"alg": "ES256", "kid": key.kid, **dict(header)}, given, key)
+
+
+@pytest.fixture
+def issuer():
+    issuer = Issuer()
+    threading.Thread(target=issuer.server.serve_forever, args=(0.01,), daemon=True).start()
+    yield issuer
+    issuer.server.shutdown()
+
+
+@pytest.fixture
+def open_tokens(tmp_path, issuer):
+    def open_with(**settings):
+        node = {"name": "north", "sign_in": {"issuer": issuer.name, **settings}}
+        write_settings(tmp_path, {"node": node, "edge": {"port": 1}})
+        return Tokens(tmp_path)
+
+    return open_with
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(provider, "time", clock)
+    return clock
+
+
+def test_a_provider_grants_every_role_but_the_gateways(issuer, open_tokens):
+    user = open_tokens().check(issuer.token(realm_access={"roles": [*Role, "offline_access"]}))
+    assert (user.name, user.roles) == ("dr-ng", set(Role) - {Role.GATEWAY})
+
+
+@pytest.mark.parametrize("roles", [None, "clinician", {"roles": "not-a-clinician"}, {"roles": [{}]}, []])
+def test_roles_of_another_shape_grant_nothing(issuer, open_tokens, roles):
+    assert open_tokens().check(issuer.token(realm_access=roles)).roles == set()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"iss": "https://elsewhere.example"},
+        {"iss": None},
+        {"aud": "careveil:south"},
+        {"aud": "careveil-dashboard"},
+        {"aud": None},
+        {"exp": None},
+        {"exp": "never"},
+        {"sub": None},
+        {"nbf": 2**33},
+    ],
+    ids=str,
+)
+def test_a_wrong_or_missing_claim_is_refused(issuer, open_tokens, change):
+    with pytest.raises(SignInError):
+        open_tokens().check(issuer.token(**change))
+
+
+def test_a_fast_clock_is_borne_with_and_an_expired_token_is_not(issuer, open_tokens):
+    tokens = open_tokens()
+    assert tokens.check(issuer.token(iat=time.time() + 30)).name == "dr-ng"
+    with pytest.raises(SignInError):
+        tokens.check(issuer.token(exp=time.time() - 1))
+
+
+def test_neither_issuer_signs_for_the_other_and_a_public_key_is_no_secret(issuer, open_tokens, tmp_path):
+    tokens, genuine = open_tokens(), issuer.keys[0]
+    own_key, stranger = OctKey.import_key((tmp_path / "token.key").read_bytes()), ECKey.generate_key()
+    own_claims = jwt.decode(tokens.issue("dr-ng", [Role.GATEWAY]), own_key).claims
+    for token in (
+        issuer.token(**own_claims),
+        issuer.token(own_key, {"alg": "HS256", "kid": genuine.kid}),
+        issuer.token(OctKey.import_key(json.dumps(genuine.as_dict(private=False))), {"alg": "HS256", "kid": genuine.kid}),
+        issuer.token(stranger, {"kid": genuine.kid, "jwk": stranger.as_dict(private=False)}),
+    ):
+        with pytest.raises(SignInError):
+            tokens.check(token)
+
+
+def test_another_providers_claims_and_inner_address_can_be_named(issuer, open_tokens):
+    issuer.name = "https://sign-in.example/tenant"
+    tokens = open_tokens(url=issuer.url, audience="api://careveil", name_claim="upn", roles_claim=["roles"])
+    user = tokens.check(issuer.token(aud="api://careveil", upn="ng@example", roles=["researcher"]))
+    assert (user.name, user.roles) == ("ng@example", {Role.RESEARCHER})
+
+
+def test_a_new_key_is_fetched_and_a_withdrawn_one_forgotten(issuer, open_tokens, clock):
+    tokens, old = open_tokens(), issuer.token()
+    tokens.check(old)
+    issuer.keys.append(ECKey.generate_key(auto_kid=True))
+    clock.now += provider.PAUSE_SECONDS
+    assert tokens.check(issuer.token()).name == tokens.check(old).name
+    del issuer.keys[0]
+    clock.now += provider.FRESH_SECONDS + 1
+    with pytest.raises(SignInError):
+        tokens.check(old)
+
+
+def test_tokens_with_unknown_keys_do_not_flood_the_provider(issuer, open_tokens, clock):
+    tokens = open_tokens()
+    for number in range(20):
+        with pytest.raises(SignInError):
+            tokens.check(issuer.token(header={"kid": str(number)}))
+    assert issuer.fetches == 1
+
+
+def test_known_keys_outlast_a_short_outage_and_not_a_long_one(issuer, open_tokens, clock):
+    tokens, token = open_tokens(), issuer.token()
+    tokens.check(token)
+    issuer.is_up, clock.now = False, provider.STALE_SECONDS - 1
+    assert tokens.check(token).name == "dr-ng"
+    clock.now += 10
+    with pytest.raises(UnavailableError):
+        tokens.check(token)
+    issuer.is_up, clock.now = True, clock.now + 10
+    assert tokens.check(token).name == "dr-ng"
+
+
+def test_with_own_tokens_off_only_the_gateway_keeps_one(open_tokens, tmp_path, monkeypatch):
+    earlier = open_tokens()
+    monkeypatch.setenv("CAREVEIL_NODE_SIGN_IN__OWN_TOKENS", "false")
+    tokens = Tokens(tmp_path)
+    with pytest.raises(SignInError, match="turned off"):
+        tokens.check(earlier.issue("dr-ng", [Role.CLINICIAN]))
+    assert tokens.check(tokens.issue("ehr", [Role.GATEWAY])).roles == {Role.GATEWAY}
+    result = CliRunner().invoke(cli, ["site", "token", str(tmp_path), "dr-ng", "--role", "clinician"])
+    assert (result.exit_code, result.stdout, "own_tokens" in result.stderr) == (1, "", True)
+
+
+def test_an_issuer_in_the_clear_is_refused(open_tokens):
+    with pytest.raises(InputError, match="HTTPS"):
+        open_tokens(issuer="http://sign-in.example")
