@@ -1,4 +1,4 @@
-"""Inviting, enrolling and revoking sites."""
+"""Inviting, enrolling and revoking sites, and replacing their keys."""
 
 import hashlib
 import re
@@ -14,8 +14,9 @@ from careveil import trust
 from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError
 from careveil.service.database import upsert
 from careveil.service.settings import NODE_NAME
-from careveil.wire.federation_pb2 import Enrolment, Invitation, SiteKeys
+from careveil.wire.federation_pb2 import Enrolment, Invitation, Signed, SiteKeys
 from careveil_cloud.changes import NEWS
+from careveil_cloud.runs.tables import members, runs
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.tables import invitations, sites
 
@@ -51,9 +52,7 @@ def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(d
 def enrol(cloud: Cloud, enrolment: Enrolment) -> None:
     """Use up an invitation. The same keys may present it again, to no further effect."""
     keys = enrolment.keys
-    if len(keys.signing_key) != trust.KEY_BYTES or len(keys.exchange_key) != trust.KEY_BYTES:
-        raise InputError(f"a site's public keys have {trust.KEY_BYTES} bytes each")
-    fingerprint = trust.site_fingerprint(keys)
+    fingerprint = _checked_fingerprint(keys)
     presented = (invitations.c.secret_sha256 == _digest(enrolment.secret)) & (invitations.c.site == keys.site)
     with cloud.database.write() as connection:
         invitation = connection.execute(select(invitations).where(presented).with_for_update()).one_or_none()
@@ -71,6 +70,24 @@ def enrol(cloud: Cloud, enrolment: Enrolment) -> None:
         statement = upsert(connection, sites).values(name=keys.site, **values)
         connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=values))
         cloud.audit.record(connection, f"site:{keys.site}", "site.enrol", fingerprint=fingerprint)
+
+
+def rotate(cloud: Cloud, site: str, rotation: Signed) -> None:
+    """Give the site the `SiteKeys` in `rotation`, which the new signing key has signed. The old keys stop at once."""
+    keys = trust.parse(SiteKeys, rotation.content)
+    fingerprint = _checked_fingerprint(keys)
+    if keys.site != site or not trust.is_signed_by(keys.signing_key, "rotation", rotation):
+        raise RefusedError("a site can only give itself keys that it holds")
+    taking_part = (members.c.site == site) & members.c.standing.in_(("accepted", "lost"))
+    with cloud.database.write() as connection:
+        if enrolled_keys(connection, [site]).get(site) == keys:
+            return
+        open_run = select(runs.c.id).join(members).where(taking_part, runs.c.open_name.is_not(None))
+        if run := connection.scalar(open_run):
+            raise ConflictError(f"run {run} needs this site's present keys; wait for its end, or decline it")
+        values = {"signing_key": keys.signing_key, "exchange_key": keys.exchange_key}
+        connection.execute(update(sites).where(sites.c.name == site).values(values))
+        cloud.audit.record(connection, f"site:{site}", "site.rotate", fingerprint=fingerprint)
 
 
 def revoke(cloud: Cloud, site: str, user: str) -> None:
@@ -105,6 +122,12 @@ def list_sites(connection: Connection) -> list[Site]:
         )
         for row in connection.execute(select(sites).order_by(sites.c.name))
     ]
+
+
+def _checked_fingerprint(keys: SiteKeys) -> str:
+    if len(keys.signing_key) != trust.KEY_BYTES or len(keys.exchange_key) != trust.KEY_BYTES:
+        raise InputError(f"a site's public keys have {trust.KEY_BYTES} bytes each")
+    return trust.site_fingerprint(keys)
 
 
 def _digest(secret: bytes) -> str:

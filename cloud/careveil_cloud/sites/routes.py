@@ -3,10 +3,10 @@ from flask import Response, request
 
 from careveil import trust
 from careveil.service.access import public
-from careveil.wire.federation_pb2 import Enrolment
+from careveil.wire.federation_pb2 import Enrolment, Signed
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites import enrolment
-from careveil_cloud.sites.guard import answer, check_signature, presented_signature
+from careveil_cloud.sites.guard import answer, check_signature, current_site, from_site, presented_signature
 
 blueprint = APIBlueprint("sites", __name__, url_prefix="/api/v1")
 
@@ -24,3 +24,11 @@ def enrol() -> Response:
     check_signature(signature, asked.keys.signing_key)
     enrolment.enrol(cloud, asked)
     return answer(trust.sign(cloud.signing_key, "enrolment", asked.keys.SerializeToString()))
+
+
+@blueprint.put("/enrolment")
+@from_site
+def rotate() -> tuple[str, int]:
+    """Replace the site's keys with the `SiteKeys` that the new signing key has `Signed`."""
+    enrolment.rotate(Cloud.current(), current_site(), trust.parse(Signed, request.get_data()))
+    return "", 204

@@ -65,5 +65,19 @@ def new_keys(edge: Edge, circuit: Circuit, study: str) -> Keys:
     return keys
 
 
+def is_kept(edge: Edge, circuit: Circuit) -> bool:
+    return _file(edge, circuit).exists()
+
+
+def discard_keys(edge: Edge) -> None:
+    """Each circuit gets new keys when it is next used."""
+    for file in _folder(edge).glob("*.key"):
+        file.unlink(missing_ok=True)
+
+
+def _folder(edge: Edge) -> Path:
+    return edge.home / "keys" / "circuits"
+
+
 def _file(edge: Edge, circuit: Circuit) -> Path:
-    return edge.home / "keys" / "circuits" / f"{hashlib.sha256(circuit.name.encode()).hexdigest()}.key"
+    return _folder(edge) / f"{hashlib.sha256(circuit.name.encode()).hexdigest()}.key"

@@ -17,7 +17,7 @@ from careveil.wire.federation_pb2 import Signed
 from careveil.wire.serving_pb2 import CircuitOffer, KeyUpload, Listing
 from careveil_edge.encrypted import batches
 from careveil_edge.encrypted.jobs import Jobs
-from careveil_edge.encrypted.keys import Circuit, Keys, keys_for, new_keys
+from careveil_edge.encrypted.keys import Circuit, Keys, is_kept, keys_for, new_keys
 from careveil_edge.service import Edge
 
 _NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
@@ -86,7 +86,7 @@ class EncryptedModel:
             return np.zeros((0, sum(output.width for output in self.outputs)))
         self._circuit(1).spec.prepare(x)
         circuit = self.circuit_for(len(x))
-        if circuit.name not in self._keys:
+        if circuit.name not in self._keys or not is_kept(self._edge, circuit):
             self._keys[circuit.name] = keys_for(self._edge, circuit, self._name)
         parts: list[Floats] = []
         for has_new_keys in (False, True):

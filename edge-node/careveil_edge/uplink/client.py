@@ -8,8 +8,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import httpx
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from sqlalchemy import Connection, delete, insert, select
 
 from careveil import trust
@@ -18,6 +16,7 @@ from careveil.service.client import checked, unanswered
 from careveil.service.tls import authorities
 from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys
 from careveil_edge.uplink import record
+from careveil_edge.uplink.keys import SecretKeys
 from careveil_edge.uplink.tables import membership
 
 if TYPE_CHECKING:
@@ -44,9 +43,15 @@ class Uplink:
     def __init__(self, edge: "Edge") -> None:
         self._edge = edge
         self._settings = edge.settings.uplink
-        self._signing_key = Ed25519PrivateKey.from_private_bytes(edge.secret("signing"))
-        self.exchange_key = edge.secret("exchange")
-        """The secret X25519 key from which the site's masks come."""
+
+    @property
+    def keys(self) -> SecretKeys:
+        """Read each time, so that a running site follows a rotation."""
+        return SecretKeys(self._edge.secret("signing"), self._edge.secret("exchange"))
+
+    @property
+    def exchange_key(self) -> bytes:
+        return self._edge.secret("exchange")
 
     @cached_property
     def membership(self) -> Membership:
@@ -57,13 +62,9 @@ class Uplink:
         return joined
 
     def public_keys(self, site: str) -> SiteKeys:
-        return SiteKeys(
-            site=site,
-            signing_key=self._signing_key.public_key().public_bytes_raw(),
-            exchange_key=X25519PrivateKey.from_private_bytes(self.exchange_key).public_key().public_bytes_raw(),
-        )
+        return self.keys.public(site)
 
-    def join(self, invitation_text: str, user: str) -> Membership:
+    def join(self, invitation_text: str, user: str, keys: SecretKeys | None = None) -> Membership:
         """Enrol with the cloud that made the invitation, and pin its key. A site never changes to another cloud."""
         invitation = trust.invitation_from_text(invitation_text)
         joined = Membership(invitation.url, invitation.site, invitation.cloud_key)
@@ -72,10 +73,10 @@ class Uplink:
         if earlier is not None and replace(earlier, url=joined.url) != joined:
             # The cloud keeps the ledger's counter under the site's name.
             raise ConflictError(f"this site has joined {earlier.url} as {earlier.site}, and can join nothing else")
-        keys = self.public_keys(joined.site)
-        body = Enrolment(secret=invitation.secret, keys=keys).SerializeToString()
-        reply = trust.parse(Signed, self.send("POST", "/api/v1/enrolment", body, kind="control", to=joined))
-        if not trust.is_signed_by(joined.cloud_key, "enrolment", reply) or reply.content != keys.SerializeToString():
+        public = (keys or self.keys).public(joined.site)
+        body = Enrolment(secret=invitation.secret, keys=public).SerializeToString()
+        reply = trust.parse(Signed, self.send("POST", "/api/v1/enrolment", body, kind="control", to=joined, keys=keys))
+        if not trust.is_signed_by(joined.cloud_key, "enrolment", reply) or reply.content != public.SerializeToString():
             raise RefusedError(f"the server at {joined.url} does not hold the key in the invitation")
         with self._edge.database.write() as connection:
             connection.execute(delete(membership))
@@ -96,6 +97,7 @@ class Uplink:
         timeout: float = 60,
         first: Callable[[Connection], object] | None = None,
         to: Membership | None = None,
+        keys: SecretKeys | None = None,
     ) -> bytes:
         """Record the message, sign it, send it, and return the answer's body or raise the cloud's error.
 
@@ -110,7 +112,7 @@ class Uplink:
                 first(connection)
             record.add(connection, f"{method} {path}", digest, kind, study, len(body), epsilon)
         unsigned = trust.RequestSignature(cloud.site, int(time.time()), digest)
-        signed = trust.sign(self._signing_key, "request", unsigned.statement(cloud.cloud_key, method, path))
+        signed = trust.sign((keys or self.keys).signer, "request", unsigned.statement(cloud.cloud_key, method, path))
         header = replace(unsigned, signature=signed.signature).to_header()
         try:
             response = self._client.request(
