@@ -19,6 +19,7 @@ from gunicorn.glogging import Logger
 from careveil.errors import CareveilError, UnavailableError
 from careveil.service.base import Service
 from careveil.service.logs import log_to_stderr
+from careveil.service.tls import check_certificate
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,9 @@ class _Server(BaseApplication):  # type: ignore[misc]
         super().__init__()
 
     def load_config(self) -> None:
-        settings = self._service.settings
+        settings, directory = self._service.settings, self._service.directory
+        if settings.tls_certificate:
+            check_certificate(directory / settings.tls_certificate, settings.tls_key and directory / settings.tls_key)
         listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -61,8 +64,8 @@ class _Server(BaseApplication):  # type: ignore[misc]
             "keepalive": 75,
             "timeout": 120,
             "graceful_timeout": GRACE_SECONDS - 2,
-            "certfile": settings.tls_certificate and str(self._service.directory / settings.tls_certificate),
-            "keyfile": settings.tls_key and str(self._service.directory / settings.tls_key),
+            "certfile": settings.tls_certificate and str(directory / settings.tls_certificate),
+            "keyfile": settings.tls_key and str(directory / settings.tls_key),
             "logger_class": _QuietLogger,
             "control_socket_disable": True,
             "worker_exit": lambda _arbiter, _worker: self._service.close(),

@@ -1,29 +1,20 @@
-import dataclasses
-import json
 from pathlib import Path
 
 import click
 
-from careveil_cli.terminal import DIRECTORY, say
+from careveil_cli.audit import show_option, verify
+from careveil_cli.terminal import DIRECTORY
 
 
 @click.command()
 @click.argument("directory", type=DIRECTORY)
-@click.option("--show", is_flag=True, help="Also print every entry, as JSON Lines.")
-def command(directory: Path, show: bool) -> None:
+@show_option
+@click.option("--only", type=click.Choice(["gateway", "edge"]), help="One service's, as in its own container.")
+def command(directory: Path, show: bool, only: str | None) -> None:
     """Verify the audit logs of the gateway and the edge node. Fails if an entry was edited or removed."""
-    from careveil.service.audit import BrokenChainError
     from careveil_edge.service import Edge
     from careveil_gateway.service import Gateway
 
-    for service in (Gateway(directory), Edge(directory)):
-        count = 0
-        with service.database.read() as connection:
-            try:
-                for entry in service.audit.entries(connection):
-                    count = entry.number
-                    if show:
-                        click.echo(json.dumps({"service": service.section, **dataclasses.asdict(entry)}))
-            except BrokenChainError as error:
-                raise BrokenChainError(f"{service.section}: {error}") from None
-        (say if show else click.echo)(f"{service.section}: {count} entries, all as written")
+    for kind in (Gateway, Edge):
+        if only in (None, kind.section):
+            verify(kind(directory), show)
