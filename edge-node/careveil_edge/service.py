@@ -35,7 +35,7 @@ class Edge(StoringService[EdgeSettings]):
 
     def now(self) -> datetime:
         """The time at the hospital."""
-        return datetime.now(UTC).astimezone(self.settings.time_zone)
+        return datetime.now(UTC).astimezone(self.node.time_zone)
 
     def close(self) -> None:
         if "uplink" in self.__dict__:

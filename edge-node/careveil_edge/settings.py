@@ -1,14 +1,14 @@
 """The `[edge]` section of the settings."""
 
-from zoneinfo import ZoneInfo
-
 from careveil.service.settings import ServiceSettings
 from careveil_edge.ensembles.settings import PredictionSettings
+from careveil_edge.stores.settings import StoreSettings
 from careveil_edge.uplink.settings import UplinkSettings
 
 
 class EdgeSettings(ServiceSettings):
-    time_zone: ZoneInfo | None = None
-    """The hospital's, such as `Europe/Athens`. Patients are rescored at its midnight. Left out: the machine's."""
     predictions: PredictionSettings = PredictionSettings()
+    worker_elsewhere: bool = False
+    """For the API's container: the worker has other libraries, so it alone declines the runs that need an extra."""
+    stores: StoreSettings = StoreSettings()
     uplink: UplinkSettings = UplinkSettings()

@@ -40,8 +40,9 @@ def obstacle(edge: Edge, offered: Offered, policy: Policy) -> str | None:
     try:
         privacy, plan = offered.study.privacy, plan_for(offered.study)
         plan.check_for_hospitals()
-        plan.recipe.require()
-        aggregation.require(privacy.aggregation)
+        if not edge.settings.worker_elsewhere:
+            plan.recipe.require()
+            aggregation.require(privacy.aggregation)
     except CareveilError as error:
         return str(error)
     if not offered.study.reviewed:

@@ -1,8 +1,8 @@
 import datetime as dt
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, ConfigDict, Field
 
+from careveil.clinical.sheets import Scores, Sheet
 from careveil.errors import InputError, NotFoundError
 from careveil.questionnaires import find_instrument
 from careveil.roles import Role
@@ -16,19 +16,6 @@ from careveil_gateway.service import Gateway
 blueprint = APIBlueprint("paper", __name__, url_prefix="/api/v1")
 
 
-class Sheet(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    patient: str = Field(pattern="^[0-9a-f]{32}$", description="The pseudonym")
-    instrument: str = Field(max_length=40)
-    date: dt.date = Field(description="The day on which the patient filled it in")
-    answers: dict[int, int] | None = Field(max_length=100, description="By item number; null withdraws the sheet")
-
-
-class Scores(BaseModel):
-    scores: dict[str, float]
-
-
 @blueprint.put("/questionnaires")
 @requires(Role.CLINICIAN)
 @blueprint.input(Sheet)
@@ -37,7 +24,7 @@ def enter(json_data: Sheet) -> Scores:
     """Score a sheet and keep its scales. It replaces one typed in before for that patient, instrument and day."""
     gateway, user, sheet = Gateway.current(), current_user().name, json_data
     instrument, source = find_instrument(sheet.instrument), gateway.source(None)
-    if sheet.date > dt.datetime.now(dt.UTC).astimezone(gateway.settings.time_zone).date():
+    if sheet.date > dt.datetime.now(dt.UTC).astimezone(gateway.node.time_zone).date():
         raise InputError("the date of a questionnaire cannot be in the future")
     scores = instrument.score(sheet.answers or {})
     if sheet.answers is not None and not scores:

@@ -36,7 +36,8 @@ def test_what_is_not_a_date_is_rejected(hospital, when):
 
 
 def test_a_time_without_a_zone_is_read_in_the_zone_of_its_source(make_hospital, monkeypatch):
-    hospital = make_hospital(time_zone="Europe/Athens", sources={"lab": {"time_zone": "America/New_York"}})
+    monkeypatch.setenv("CAREVEIL_NODE_TIME_ZONE", "Europe/Athens")
+    hospital = make_hospital(sources={"lab": {"time_zone": "America/New_York"}})
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "Pacific/Kiritimati")
         time.tzset()
