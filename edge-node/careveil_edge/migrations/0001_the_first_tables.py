@@ -234,6 +234,12 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_offers_study"), ["study"], unique=False)
 
     op.create_table(
+        "padded_stores",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("run", sa.String(length=32), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_padded_stores")),
+    )
+    op.create_table(
         "patients",
         sa.Column("patient", sa.String(length=64), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False, comment="Grows with each change to the patient's data"),
@@ -299,6 +305,17 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_sent_first"), ["first"], unique=False)
 
     op.create_table(
+        "stores",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("name", sa.String(length=63), nullable=False, comment="The study's"),
+        sa.Column("edition", sa.BigInteger(), nullable=False, comment="Grows with each change to the rows"),
+        sa.Column("study", sa.Text(), nullable=False, comment="JSON"),
+        sa.Column("statistics", sa.LargeBinary(), nullable=False, comment="By which the rows are filled and scaled"),
+        sa.Column("owner", sa.LargeBinary(), nullable=False, comment="Secret: the key of the ciphertexts"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_stores")),
+        sa.UniqueConstraint("name", name=op.f("uq_stores_name")),
+    )
+    op.create_table(
         "run_cohorts",
         sa.Column("run", sa.String(length=32), nullable=False),
         sa.Column("frozen", sa.Double(), nullable=False),
@@ -334,6 +351,35 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run"], ["offers.run"], name=op.f("fk_run_positions_run")),
         sa.PrimaryKeyConstraint("run", name=op.f("pk_run_positions")),
     )
+    op.create_table(
+        "store_trainings",
+        sa.Column("store", sa.String(length=32), nullable=False),
+        sa.Column("state", sa.String(length=8), nullable=False, comment="running, finished or failed"),
+        sa.Column("started", sa.Double(), nullable=False),
+        sa.Column("started_by", sa.Text(), nullable=False),
+        sa.Column("edition", sa.BigInteger(), nullable=False, comment="The one that the progress was made on"),
+        sa.Column("steps", sa.Integer(), nullable=False),
+        sa.Column("touched", sa.Double(), nullable=False, comment="When a process last worked on it"),
+        sa.Column("outcome", sa.Text(), nullable=False, comment="The model's id, or why there is none"),
+        sa.Column("progress", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["store"], ["stores.id"], name=op.f("fk_store_trainings_store"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("store", name=op.f("pk_store_trainings")),
+    )
+    op.create_table(
+        "stored_rows",
+        sa.Column("store", sa.String(length=32), nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.String(length=64), nullable=False),
+        sa.Column(
+            "numbers", sa.LargeBinary(), nullable=False, comment="Little-endian doubles, laid out by the store's shape"
+        ),
+        sa.ForeignKeyConstraint(["store"], ["stores.id"], name=op.f("fk_stored_rows_store"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("store", "position", name=op.f("pk_stored_rows")),
+        info={"patient_data": True},
+    )
+    with op.batch_alter_table("stored_rows", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_stored_rows_patient"), ["patient"], unique=False)
+
     op.create_table(
         "table_rows",
         sa.Column("study", sa.String(length=64), nullable=False),
