@@ -96,6 +96,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_sites")),
     )
     op.create_table(
+        "stores",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("edition", sa.BigInteger(), nullable=False),
+        sa.Column(
+            "manifest", sa.JSON(), nullable=False, comment="The ids of that edition's blocks. No other block is kept"
+        ),
+        sa.PrimaryKeyConstraint("site", "id", name=op.f("pk_stores")),
+    )
+    op.create_table(
         "topics",
         sa.Column("name", sa.String(length=80), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
@@ -183,6 +193,31 @@ def upgrade() -> None:
     with op.batch_alter_table("run_progress", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_run_progress_deadline"), ["deadline"], unique=False)
 
+    op.create_table(
+        "store_blocks",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("store", sa.String(length=32), nullable=False),
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["site", "store"], ["stores.site", "stores.id"], name=op.f("fk_store_blocks_site_store"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("site", "store", "id", name=op.f("pk_store_blocks")),
+    )
+    op.create_table(
+        "store_keys",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("store", sa.String(length=32), nullable=False),
+        sa.Column("key_id", sa.String(length=64), nullable=False),
+        sa.Column("shape", sa.LargeBinary(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["site", "store"], ["stores.site", "stores.id"], name=op.f("fk_store_keys_site_store"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("site", "store", name=op.f("pk_store_keys")),
+    )
     op.create_table(
         "model_versions",
         sa.Column("name", sa.String(length=63), nullable=False),
