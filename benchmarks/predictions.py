@@ -47,7 +47,7 @@ def compared(study: Study, matrix: Matrix, repeats: int) -> Iterator[list[str]]:
             said = {CARRIED: new.x[:, baseline_columns(study)], FEDERATED: federated, CHOSEN: local}
             for kind in kinds:
                 # A site that stayed alone would hold nobody out.
-                alone = train(study, own.x, outcomes_of(study, own), own.patients, only=[kind])
+                alone = train(study, own.x, outcomes_of(study, own), own.patients, kinds=[kind])
                 said[kind] = alone[0].probabilities(new.x)
             for name, values in (said | {COMBINED: combined.values}).items():
                 errors[name].append(np.abs(values - new.y))

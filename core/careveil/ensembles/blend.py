@@ -15,7 +15,7 @@ from careveil.ensembles.calibration import conformal_reach, effective_rows, plat
 from careveil.features.answers import Answer, Outcomes
 from careveil.model.arrays import Floats, Indices
 
-_FOLDS = 5
+_FOLDS, _RESAMPLES = 5, 100
 _FIRMNESS = 6.0
 _SUREST = 1e-4
 _LEVELS = (np.arange(50) + 0.5) / 50
@@ -62,7 +62,7 @@ class Mixture:
 
     @classmethod
     def fit(cls, answers: Sequence[Answer], held: HeldOut, fitted: Sequence[bool]) -> Self:
-        """Each mixture on a grid counts by its likelihood, so weights stay near equal until the data say otherwise."""
+        """Answers that are not to be `fitted` keep equal weights."""
         start = cls.equal(held.said)
         for index in np.flatnonzero(fitted).tolist():
             rows, gives = held[held.known(index)], start.weights[:, index] > 0
@@ -71,15 +71,9 @@ class Mixture:
                 rows.outcomes.truth[:, index],
                 rows.outcomes.weight[:, index],
             )
-            worth = effective_rows(np.abs(said.mean(axis=0) - truth), rows.patients) * weight / weight.sum()
-            grid = _grid(len(said))
-            if answers[index].is_value:
-                # Laplace errors, of whichever scale suits each mixture best.
-                likelihood = -worth.sum() * np.log(np.abs(grid @ said - truth) @ worth + 1e-12)
-            else:
-                likelihood = np.log(np.clip(np.abs(grid @ said + truth - 1), _SUREST, 1)) @ worth
-            start.weights[gives, index] = mix = special.softmax(likelihood) @ grid
+            start.weights[gives, index] = mix = _weights(said, truth, weight, rows.patients, answers[index].is_value)
             if not answers[index].is_value:
+                worth = effective_rows(np.abs(mix @ said - truth), rows.patients) * weight / weight.sum()
                 slope, intercept = platt(_log_odds(mix @ said), truth, worth, expected_slope=1, firmness=_FIRMNESS)
                 start.lines[:, index] = max(slope, 0), intercept
         return cls(start.weights, start.lines, tuple(fitted))
@@ -129,12 +123,14 @@ class Blend:
 
         Intervals rest on the errors of those, so no patient both chooses the weights and vouches for them.
         """
-        gives = ~np.isnan(held.said).all(axis=(0, 1))
+        gives = np.asarray(~np.isnan(held.said).all(axis=(0, 1)))
         fitted = [bool(gives[index]) and held.is_enough(held.known(index)) for index in range(len(answers))]
         values, folds = np.empty(held.said.shape[1:]), held.folds
         for fold in range(_FOLDS):
             others = held[folds != fold]
-            mixture = Mixture.fit(answers, others, [fit and others.known(n).any() for n, fit in enumerate(fitted)])
+            mixture = Mixture.fit(
+                answers, others, [fit and bool(others.known(n).any()) for n, fit in enumerate(fitted)]
+            )
             values[folds == fold] = mixture.values(answers, held.said[:, folds == fold])
         blank = cls.equal(members, held.said, horizons)
         for index, answer in enumerate(answers):
@@ -150,6 +146,19 @@ def calibrating_rows(held: HeldOut, answer: int, horizon: int) -> NDArray[np.boo
     """The rows of that horizon, or those of all horizons if too few patients have reached it."""
     rows = held.known(answer) & (held.horizon == horizon)
     return rows if held.is_enough(rows) else held.known(answer)
+
+
+def _weights(said: Floats, truth: Floats, weight: Floats, patients: Indices, is_value: bool) -> Floats:
+    """The mixture with the least absolute or squared error, averaged over Bayesian bootstraps of the patients.
+
+    So a model takes over only as far as the patients agree that it is the better one.
+    """
+    grid, patient = _grid(len(said)), np.unique(patients, return_inverse=True)[1]
+    losses = np.abs(grid @ said - truth) ** (1 if is_value else 2) * weight
+    by_patient = np.array([np.bincount(patient, each) for each in losses])
+    totals = np.random.default_rng(0).exponential(size=(_RESAMPLES, by_patient.shape[1])) @ by_patient.T
+    best = totals <= totals.min(axis=1, keepdims=True) * (1 + 1e-9)
+    return np.asarray((best / best.sum(axis=1, keepdims=True)).mean(axis=0) @ grid)
 
 
 def _log_odds(risks: Floats) -> Floats:

@@ -39,6 +39,8 @@ class Member:
 
     @property
     def source(self) -> Source:
+        if self.provenance.get("source") == "encrypted":
+            return "encrypted"
         return "hosted" if self.model is None else "federated" if isinstance(self.model, Model) else "local"
 
 

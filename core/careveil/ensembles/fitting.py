@@ -25,6 +25,8 @@ def fit(
 ) -> Fit:
     """The local model learns from the rows that are not `held_out`, and the others weigh and judge every model.
 
+    The kinds that were chosen are then fitted once more to all rows, so the figures err on the cautious side.
+
     `asked` has the hosted models' answers for all of the matrix's rows, or NaN.
     """
     outcomes, patients = outcomes_of(study, matrix), matrix.patients.astype(np.intp)
@@ -49,6 +51,12 @@ def fit(
                 if name not in performances:
                     performances[name] = [judge.performance(place, *each) for each in enumerate(ensemble.answers)]
 
+    if local:
+        kinds = [estimator.learner if estimator else None for estimator in local.estimators]
+        again, _ = train(study, matrix.x, outcomes, patients, kinds=kinds) or (local, [])
+        # With other outliers left out, an answer can fall short of the patients that it needs.
+        if list(map(bool, again.estimators)) == list(map(bool, kinds)):
+            local, ensemble = again, Ensemble(study, (*given, Member(local_id(study), again)))
     completed = ensemble.population.complete(matrix.x)
     return Fit(
         local=local,

@@ -7,7 +7,7 @@ from careveil.model.arrays import Floats
 
 
 def tree_values(node: Node, x: Floats) -> Floats:
-    if node.no is None or node.yes is None:
+    if node.no is None or node.yes is None or node.above is None:
         return np.full(len(x), node.value)
     return np.where(x[:, node.column] > node.above, tree_values(node.yes, x), tree_values(node.no, x))
 

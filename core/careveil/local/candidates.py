@@ -1,4 +1,7 @@
-"""The kinds of local model. Their inputs and numeric targets are standardised, so one setting serves every study."""
+"""The kinds of local model. Their inputs and numeric targets are standardised, so one setting serves every study.
+
+The first of each list is the linear model that is fitted by the very error that all are judged by, or its like.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,12 +26,12 @@ def regressors(rows: int, patients: int, columns: int) -> list[Candidate]:
     penalty, trees = 0.5 / patients**0.5, _trees(rows)
     boosted = ensemble.AdaBoostRegressor(n_estimators=20, learning_rate=0.3, random_state=0)
     return [
+        Candidate("linear SVR", svm.LinearSVR(C=0.1, tol=1e-3, random_state=0)),
         Candidate("dummy", dummy.DummyRegressor(strategy="median")),
         Candidate("linear", linear_model.LinearRegression()),
         Candidate("ridge", linear_model.Ridge(alpha=columns * (rows / patients) ** 0.5)),
         Candidate("lasso", linear_model.Lasso(alpha=penalty)),
         Candidate("elastic net", linear_model.ElasticNet(alpha=penalty)),
-        Candidate("linear SVR", svm.LinearSVR(C=0.1, tol=1e-3, random_state=0)),
         Candidate("tree", tree.DecisionTreeRegressor(max_depth=4, min_samples_leaf=20, random_state=0)),
         Candidate("forest", ensemble.RandomForestRegressor(**trees), most_rows=20_000),
         Candidate("AdaBoost", boosted, is_plain=False, most_rows=20_000),
@@ -40,8 +43,8 @@ def regressors(rows: int, patients: int, columns: int) -> list[Candidate]:
 
 def classifiers(rows: int, columns: int) -> list[Candidate]:
     return [
-        Candidate("dummy", dummy.DummyClassifier()),
         Candidate("logistic", linear_model.LogisticRegression(C=0.1)),
+        Candidate("dummy", dummy.DummyClassifier()),
         Candidate("tree", tree.DecisionTreeClassifier(max_depth=4, min_samples_leaf=20, random_state=0)),
         Candidate("forest", ensemble.RandomForestClassifier(**_trees(rows)), most_rows=20_000),
         Candidate("naive Bayes", naive_bayes.GaussianNB(var_smoothing=0.05), is_plain=False),

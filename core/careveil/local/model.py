@@ -8,11 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
+from careveil.errors import InputError
 from careveil.explanations import shapley
 from careveil.features.population import Population
 from careveil.model import Model
 from careveil.model.arrays import Floats, Indices
 
+_BLOCK = 1024
 _TRUSTED = ["sklearn.tree._tree.Tree"]
 """What the candidates are made of, beyond the types that skops trusts itself."""
 
@@ -60,8 +62,13 @@ class Estimator:
             return self._model.scores
         import skops.io
 
+        if not set(skops.io.get_untrusted_types(data=self.content)).issubset(_TRUSTED):
+            raise InputError("a local model's file holds something other than a scikit-learn estimator")
         fitted = skops.io.loads(self.content, trusted=_TRUSTED)
-        return lambda design: scores_of(fitted, design)[:, None]
+        # In blocks, since a kernel takes a number for each row and each row that it has kept.
+        return lambda rows: np.hstack(
+            [scores_of(fitted, rows[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK)]
+        )[:, None]
 
     def shares(self, row: Floats, reference: Floats, players: Indices) -> shapley.Shares:
         if self._model and (exact := shapley.of_scores(self._model, row, reference, players)) is not None:
@@ -104,6 +111,13 @@ class LocalModel:
 
 def scores_of(fitted: Any, design: Floats) -> Floats:
     """What a scikit-learn estimator says, as one number a row that rises with the outcome."""
+    if hasattr(fitted, "support_vectors_"):
+        # Several times quicker than libsvm's own loop.
+        from sklearn.metrics.pairwise import rbf_kernel
+
+        return np.asarray(
+            rbf_kernel(design, fitted.support_vectors_, fitted.gamma) @ fitted.dual_coef_[0] + fitted.intercept_
+        )
     if hasattr(fitted, "decision_function"):
         return np.asarray(fitted.decision_function(design))
     return np.asarray(fitted.predict_proba(design)[:, -1] if hasattr(fitted, "classes_") else fitted.predict(design))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from careveil.model.arrays import Floats, Indices
 FOLDS = 4
 _ROWS_TRIED = 2400
 _CLEARLY_WORSE = 2.0
-"""Standard errors behind the best, at which a candidate gets no more folds."""
+"""Standard errors behind the best, at which a candidate is out."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,11 @@ class Examples:
     y: Floats
     weight: Floats
     patients: Indices
+    limits: Floats
+    """Rows x 2: what a prediction is clipped to."""
 
     def __getitem__(self, rows: NDArray[np.bool_] | Indices) -> Self:
-        return type(self)(self.x[rows], self.y[rows], self.weight[rows], self.patients[rows])
+        return type(self)(self.x[rows], self.y[rows], self.weight[rows], self.patients[rows], self.limits[rows])
 
     def at_most(self, rows: int, *, keep_rare: bool) -> Self:
         """So many rows, the same on every call. With `keep_rare`, a rare class is thinned last, and weights make up."""
@@ -46,7 +48,7 @@ class Examples:
             size = min(len(group), (rows - len(chosen)) // (len(groups) - place))
             weight[group] *= len(group) / max(size, 1) * rows / len(self.y)
             chosen = np.append(chosen, random.choice(group, size, replace=False))
-        return type(self)(self.x, self.y, weight, self.patients)[chosen]
+        return replace(self, weight=weight)[chosen]
 
 
 @dataclass(frozen=True)
@@ -85,10 +87,12 @@ def fitted(candidate: Candidate, examples: Examples) -> Any:
 
 
 def choose(candidates: Sequence[Candidate], examples: Examples) -> Chosen:
-    """The one with the least absolute error or Brier score, or a plain one that is within a standard error of it."""
+    """By absolute error or Brier score. Among many candidates one wins by luck, so the first is kept unless it is well
+    behind the best, and then a plain one that is within a standard error of it.
+    """
     classifies = is_classifier(candidates[0].estimator)
     examples = examples.at_most(_ROWS_TRIED, keep_rare=classifies)
-    fold, running = folds_of(examples), list(candidates)
+    fold, running, first = folds_of(examples), list(candidates), candidates[0]
     scores = {candidate.name: np.zeros(len(fold)) for candidate in candidates}
     trials: dict[str, Trial] = {}
     for number in range(FOLDS):
@@ -100,15 +104,20 @@ def choose(candidates: Sequence[Candidate], examples: Examples) -> Chosen:
             )
             so_far = scores[name][fold <= number]
             lines[name] = _line(so_far, judged) if classifies else np.array([1.0, 0.0])
-            errors = (special.expit(lines[name][0] * so_far + lines[name][1]) if classifies else so_far) - judged.y
+            errors = (
+                special.expit(lines[name][0] * so_far + lines[name][1])
+                if classifies
+                else np.clip(so_far, *judged.limits.T)
+            ) - judged.y
             losses[name] = (errors**2 if classifies else np.abs(errors)) * judged.weight / judged.weight.mean()
             trials[name] = Trial(learner=name, error=losses[name].mean(), folds=number + 1)
         running.sort(key=lambda candidate: trials[candidate.name].error)
         behind = {
             name: _errors_behind(loss - losses[running[0].name], judged.patients) for name, loss in losses.items()
         }
-        running = [candidate for candidate in running if behind[candidate.name] < _CLEARLY_WORSE]
-    kept = next((each for each in running if each.is_plain and behind[each.name] < 1), running[0])
+        running = [candidate for candidate in running if behind[candidate.name] < _CLEARLY_WORSE or candidate is first]
+    near = (each for each in running if each.is_plain and behind[each.name] < 1)
+    kept = first if behind[first.name] < _CLEARLY_WORSE else next(near, running[0])
     return Chosen(kept, lines[kept.name], sorted(trials.values(), key=lambda trial: (-trial.folds, trial.error)))
 
 

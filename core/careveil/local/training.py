@@ -1,6 +1,7 @@
 """Fitting a site's local model: for each of a study's answers, the best of the candidates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,11 +26,11 @@ _UNBOUNDED = (-1e6, 1e6)
 
 
 def train(
-    study: Study, x: Floats, outcomes: Outcomes, patients: Indices, *, only: Sequence[str] = ()
+    study: Study, x: Floats, outcomes: Outcomes, patients: Indices, *, kinds: Sequence[str | None] = ()
 ) -> tuple[LocalModel, list[list[Trial]]] | None:
     """The model and each answer's trials, or None if no answer has enough patients. Outliers are not learnt from.
 
-    `only` names the kinds to try, besides which there is no other.
+    `kinds` settles the kind of each answer's estimator beforehand, or that it has none.
     """
     inputs = inputs_of(study)
     if len(np.unique(patients)) < FEWEST_PATIENTS or len(inputs) > MOST_COLUMNS:
@@ -39,8 +40,10 @@ def train(
     design = Design(population, tuple(firsts[np.abs(missing[firsts] - 0.5) < 0.5 - _OFTEN_MISSING].tolist()))
     rows, usual = design(x), population.oddness(x) <= population.limit
     found = []
-    for answer, truth, weight in zip(answers_of(study), outcomes.truth.T, outcomes.weight.T, strict=True):
-        examples = Examples(rows, truth - design.column(rows, answer.baseline), weight, patients)
+    for index, answer in enumerate(answers_of(study)):
+        truth, weight, only = outcomes.truth[:, index], outcomes.weight[:, index], kinds[index : index + 1]
+        start = design.column(rows, answer.baseline)
+        examples = Examples(rows, truth - start, weight, patients, np.array(answer.limits) - start[:, None])
         found.append(_estimator(answer, examples[usual & ~np.isnan(truth)], only))
     if not any(found):
         return None
@@ -48,14 +51,14 @@ def train(
     return model, [each[1] if each else [] for each in found]
 
 
-def _estimator(answer: Answer, examples: Examples, only: Sequence[str]) -> tuple[Estimator, list[Trial]] | None:
+def _estimator(answer: Answer, examples: Examples, only: Sequence[str | None]) -> tuple[Estimator, list[Trial]] | None:
     (rows, columns), patients = examples.x.shape, len(np.unique(examples.patients))
-    if patients < FEWEST_PATIENTS:
+    if patients < FEWEST_PATIENTS or None in only:
         return None
     centre, unit = 0.0, 1.0
     if answer.is_value:
         centre, unit = float(np.median(examples.y)), float(examples.y.std()) or 1.0
-        examples = Examples(examples.x, (examples.y - centre) / unit, examples.weight, examples.patients)
+        examples = replace(examples, y=(examples.y - centre) / unit, limits=(examples.limits - centre) / unit)
         kinds = candidates.regressors(rows, patients, columns)
     elif min(len(np.unique(examples.patients[examples.y == each])) for each in (0, 1)) >= FEWEST_OF_A_CLASS:
         kinds = candidates.classifiers(rows, columns)

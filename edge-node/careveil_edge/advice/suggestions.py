@@ -10,6 +10,7 @@ from careveil.clinical.advice import Advice, Effect, Option, Scenario
 from careveil.clinical.reports import Concern, Interval
 from careveil.ensembles import what_if
 from careveil.ensembles.fit import Fit
+from careveil.model.arrays import Floats
 from careveil_edge.advice.decisions import decisions_about, stands
 from careveil_edge.advice.record import PatientRecord
 from careveil_edge.predictions.forecasting import Scored
@@ -61,7 +62,7 @@ class Adviser:
         effects: dict[tuple[str, ...], list[Effect]] = {choice: [] for choice in choices}
         for scored, fit in self._scored if choices else ():
             for choice, changes in zip(choices, what_if.changes(scored.ensemble, scored.rows.x, choices), strict=True):
-                effects[choice] += self._effects(scored, fit, choice, changes, self._addressed(choice, issues))
+                effects[choice] += self._effects(scored, fit, choice, changes, issues)
 
         def scenario(choice: tuple[str, ...]) -> Scenario:
             return Scenario(
@@ -94,16 +95,17 @@ class Adviser:
         return [issue for issue in issues if any(issue in self._rules.interventions[n].addresses for n in choice)]
 
     def _effects(
-        self, scored: Scored, fit: Fit | None, choice: Sequence[str], changes: np.ndarray, issues: list[str]
+        self, scored: Scored, fit: Fit | None, choice: Sequence[str], changes: Floats, issues: Collection[str]
     ) -> Iterator[Effect]:
-        study, by_concept = scored.ensemble.study, {self._rules.issues[name].concept: name for name in issues}
-        features = [what_if.features_of(study, [name]) for name in choice]
-        for row, predictions in enumerate(scored.predictions if all(features) else ()):
+        study = scored.ensemble.study
+        features, known = what_if.features_of(study, choice), [n for n in choice if what_if.features_of(study, [n])]
+        by_concept = {self._rules.issues[name].concept: name for name in self._addressed(known, issues)}
+        for row, predictions in enumerate(scored.predictions):
             for index, now in predictions.items():
                 if now.kind == "value" and now.concept in by_concept and not np.isnan(changes[row, index]):
                     limits, before = scored.ensemble.answers[index].limits, now.value or 0.0
                     value = float(np.clip(before + changes[row, index], *limits))
-                    low, high = np.clip(value + scored.combined.reach[row, index] * np.array([-1, 1]), *limits)
+                    low, high = np.clip(value + scored.combined.reach[row, index] * np.array([-1, 1]), *limits).round(2)
                     yield Effect(
                         study=study.name,
                         issue=by_concept[now.concept],
@@ -111,7 +113,7 @@ class Adviser:
                         value=round(value, 6),
                         interval=now.interval and Interval(low=low, high=high, basis=now.interval.basis),
                         benefit=round(self._rules.issues[by_concept[now.concept]].worse_by(before, value), 6),
-                        association=fit.associations[index].get(features[0][0]) if fit and len(choice) == 1 else None,
+                        association=fit.associations[index].get(features[0]) if fit and len(choice) == 1 else None,
                     )
 
     def _benefit(self, effects: list[Effect]) -> float | None:

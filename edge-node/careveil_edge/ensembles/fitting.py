@@ -45,8 +45,8 @@ def fit_due(edge: Edge) -> None:
         connection.execute(delete(fits).where(fits.c.question.not_in(current)))
         held = [model.id for model in held_models(connection)]
         connection.execute(delete(hosted_answers).where(hosted_answers.c.model.not_in(held)))
-    for fault in faults:
-        raise fault
+    if faults:
+        raise faults[0]
 
 
 def _fit(edge: Edge, question: Question) -> None:
@@ -92,7 +92,7 @@ def _ask_about_held_out(
     """One row for each held-out patient, for half the site's allowance at most. False if the cloud did not answer."""
     with edge.database.read() as connection:
         open_rows = hosted.unanswered(hosted.known(connection, study, [member], owners, matrix.x), member, len(owners))
-    answered = {owners[row] for row in np.flatnonzero(held & ~open_rows)}
+    answered = {owners[row] for row in np.flatnonzero(held & ~open_rows).tolist()}
     usable = np.flatnonzero(held & ~np.isnan(matrix.y).all(axis=1))
     # The order of the hashes is as good as a random one, and the same in every fit.
     in_order = sorted(zip(hosted.row_names(study, matrix.x[usable]), usable.tolist(), strict=True))

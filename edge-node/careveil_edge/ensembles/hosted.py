@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from careveil.ensembles.ensemble import Asked, Ensemble, Member
@@ -43,7 +44,7 @@ def known(connection: Connection, study: Study, members: Sequence[Member], owner
     return found
 
 
-def unanswered(asked: Asked, member: Member, rows: int) -> np.ndarray:
+def unanswered(asked: Asked, member: Member, rows: int) -> NDArray[np.bool_]:
     return np.isnan(asked[member.id][:, 0]) if member.id in asked else np.ones(rows, dtype=bool)
 
 

@@ -43,7 +43,9 @@ def _described(member: Member, study: Study | None, notes: list[str]) -> ModelRe
         study=study.name if study else None,
         title=(study.title or study.name) if study else member.id,
         purpose=study.description if study else None,
-        learner=told.get("imported") or (study.learner.name or "linear" if study and "run" in told else None),
+        learner=told.get("imported")
+        or told.get("learner")
+        or (study.learner.name or "linear" if study and "run" in told else None),
         trained=told.get("trained"),
         sites=told.get("sites", []),
         patients=results.get("statistics", {}).get("patients"),
@@ -90,6 +92,8 @@ def _judged(entry: Entry, member: Member, targets: list[TargetReport]) -> Iterat
 def _notes(entry: Entry, member: Member) -> Iterator[str]:
     if member.source == "local":
         yield "It is fitted to this site's patients without differential privacy, and never leaves the site."
+    elif member.source == "encrypted":
+        yield "It is trained on this site's encrypted rows without differential privacy. Only the site can open it."
     elif member.provenance.get("source") == "federated" and not entry.ensemble.study.learner.holdout:
         yield "Its run held no patients out, so at a site that took part these figures flatter it."
     if not entry.ensemble.counts(member):

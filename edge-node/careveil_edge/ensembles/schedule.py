@@ -18,7 +18,7 @@ from careveil_edge.service import Edge
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 1
+_POLL_SECONDS, _CHECK_SECONDS = 0.5, 2
 _PAUSE_SECONDS = 900
 """The least time between two fits that an opt-out, a merge, a silent cloud or a fault asks for."""
 _GROWTH = 1.25
@@ -66,10 +66,10 @@ def run(edge: Edge, stop: threading.Event) -> None:
                 while not stop.is_set() and wishes.grant_one(edge):
                     pass
                 if fitting and fitting.poll() is not None:
-                    fitting, not_before = None, time.monotonic() + _PAUSE_SECONDS * bool(fitting.returncode)
+                    not_before, fitting = time.monotonic() + (_PAUSE_SECONDS if fitting.returncode else 0), None
                 if not fitting and time.monotonic() >= not_before:
                     fitting = _start(edge)
-                    not_before = time.monotonic() + 2 * _POLL_SECONDS
+                    not_before = time.monotonic() + _CHECK_SECONDS
             except Exception:
                 log.exception("cannot look after the local models")
                 stop.wait(60)

@@ -72,7 +72,7 @@ class Scored:
         study, labels = self.ensemble.study, [each.label for each in self.ensemble.inputs]
         about = {"model": self.ensemble.members[0].id, "study": study.name, "title": study.title or study.name}
         made: dict[str, Forecast] = {}
-        answered = (~np.isnan(self.combined.values).all(axis=1)).tolist()
+        answered = np.asarray(~np.isnan(self.combined.values).all(axis=1)).tolist()
         scored = zip(
             self.predictions, answered, self.rows.clipped.tolist(), np.isnan(self.rows.x).tolist(), strict=True
         )

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.metrics import r2_score
+
+from careveil.explanations import imitation, surrogates
+from careveil.features.inputs import inputs_of
+from careveil.features.population import Population
+from careveil.model import Affine, Forest, Model, Tree
+from tests.core.ensembles.cohorts import SCORE, model_of, true_model
+
+STATISTICS = {
+    name: {"mean": mean, "sd": sd}
+    for name, mean, sd in zip("abcdef", [50, 70, 0.3, 0.5, 0.3, 0.2], [10, 8, 0.46, 0.5, 0.46, 0.4], strict=True)
+}
+RESULTS = {"statistics": {"columns": STATISTICS}}
+
+
+def test_a_linear_model_is_recovered_and_the_trees_fidelity_holds_on_other_points():
+    model = true_model(results=RESULTS)
+    (found,) = surrogates.of_model("m/1", model).surrogates
+    weights = {term.label: term.weight for term in found.terms}
+    assert weights == pytest.approx({"Score now": 0.6, "Treated: some": -6, "Stage: III": 4})
+    assert (found.linear_fidelity, found.tree.question[:16]) == (1, "Score now above ")
+    inputs = inputs_of(SCORE)
+    x = Population.of_model(inputs, model.provenance, model.preprocessing.fill).draw(
+        inputs, 5000, np.random.default_rng(9)
+    )
+    assert 0.6 < found.tree_fidelity < 0.95
+    assert found.tree_fidelity == pytest.approx(
+        r2_score(model.predict(x), imitation.tree_values(found.tree, x)), abs=0.03
+    )
+
+
+def test_points_come_from_the_models_statistics():
+    step = Forest([Tree.complete([1], [70.0], [True], [10.0, 30.0])])
+    (found,) = surrogates.of_model("m/1", model_of(SCORE, [step], results=RESULTS)).surrogates
+    assert (found.tree.question, found.tree.no.value, found.tree.yes.value) == ("Weight above 70 kg?", 10, 30)
+    assert found.tree.yes.share == pytest.approx(0.5, abs=0.04)
+    assert found.tree_fidelity > 0.98 > found.linear_fidelity
+
+
+def test_a_coarse_surrogate_does_not_give_away_the_weights():
+    weights = np.random.default_rng(0).normal(size=(1, 8))
+    (found,) = surrogates.of_model("m/1", Model.from_layers([Affine(weights)], (-1, 1)), coarse=True).surrogates
+    assert len(found.terms) == 4
+    assert all(term.weight == float(f"{term.weight:.1g}") != weights[0, term.column] for term in found.terms)
+    assert 0.5 < found.linear_fidelity < 0.99
+
+
+@pytest.mark.parametrize("weight", [0.0, 2.0])
+def test_a_model_of_one_column_or_none_is_imitated(weight):
+    (found,) = surrogates.of_model("m/1", Model.from_layers([Affine([[weight]], 3)], (0, 1))).surrogates
+    assert (found.linear_fidelity, found.intercept) == (1, pytest.approx(3))

@@ -1,0 +1,12 @@
+import pytest
+
+from careveil_edge.service import Edge
+from tests.edge.clinic import clinic
+
+__all__ = ["clinic"]
+
+
+@pytest.fixture(autouse=True)
+def same_patients_held_out(monkeypatch):
+    secret = Edge.secret
+    monkeypatch.setattr(Edge, "secret", lambda edge, name: bytes(32) if name == "hold-out" else secret(edge, name))
