@@ -98,7 +98,7 @@ def upgrade() -> None:
     op.create_table(
         "stores",
         sa.Column("site", sa.String(length=63), nullable=False),
-        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("id", sa.String(length=32), nullable=False, comment="Also the id of its key"),
         sa.Column("edition", sa.BigInteger(), nullable=False),
         sa.Column(
             "manifest", sa.JSON(), nullable=False, comment="The ids of that edition's blocks. No other block is kept"
@@ -209,7 +209,6 @@ def upgrade() -> None:
         "store_keys",
         sa.Column("site", sa.String(length=63), nullable=False),
         sa.Column("store", sa.String(length=32), nullable=False),
-        sa.Column("key_id", sa.String(length=64), nullable=False),
         sa.Column("shape", sa.LargeBinary(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
