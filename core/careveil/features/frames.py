@@ -7,6 +7,8 @@ PATIENT = "careveil.patient"
 INDEX_DATE = "careveil.index_date"
 HORIZON = "careveil.horizon_days"
 REASON = "careveil.reason"
+GENOME = "careveil.genome"
+"""For a study of genomes: an array with the call of each of its genes."""
 
 FACT_SCHEMA = pl.Schema(
     {

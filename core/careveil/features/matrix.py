@@ -7,10 +7,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from careveil import tables
-from careveil.features.frames import HORIZON, PATIENT, time_column
+from careveil.errors import InputError
+from careveil.features.frames import GENOME, HORIZON, PATIENT, time_column
 from careveil.features.history import Floats
 from careveil.features.values import Reader
 from careveil.features.visits import Visits
+from careveil.genomes.calls import Calls
+from careveil.genomes.inputs import SUMMARIES, summaries
 from careveil.study import Category, Feature, Study, Target, Variable
 
 
@@ -43,10 +46,14 @@ class Matrix:
     """Which values of `x` lay outside their bounds."""
     notes: tuple[str, ...] = ()
     """What was wrong with the data. These stay at the site."""
+    genomes: Calls | None = None
+    """Rows by the study's genes, if it has any. `x` then holds their summaries."""
 
 
 def columns(study: Study) -> tuple[Column, ...]:
     """The inputs of the study's model. Two categories are one column; more are a column each."""
+    if study.genome:
+        return tuple(Column(name, name, *limits) for name, limits in SUMMARIES.items())
     return tuple(column for name, feature in study.features.items() for column in _columns(study, name, feature))
 
 
@@ -82,9 +89,12 @@ def encode(study: Study, frame: pl.DataFrame, *, training: bool = True, strict: 
         for index in range(count) if count > 2 else [None]:
             x[:, at] = values if index is None else np.where(np.isnan(values), np.nan, values == index)
             at += 1
+    genomes = _genomes(frame) if study.genome else None
+    if genomes is not None:
+        x[:] = summaries(genomes)
     low, high = np.array([(column.low, column.high) for column in inputs]).T
     # The top of a count's range means "so many or more", which is nothing to warn of.
-    counted = [study.features[column.feature].summary == "count" for column in inputs]
+    counted = [not study.genome and study.features[column.feature].summary == "count" for column in inputs]
     clipped = (x < low) | ((x > high) & ~np.array(counted))
 
     y, time = np.full((2, frame.height, len(study.targets)), np.nan)
@@ -95,7 +105,13 @@ def encode(study: Study, frame: pl.DataFrame, *, training: bool = True, strict: 
         y[:, index] = visits.ahead(values) if visits else values
     # A row of nobody could be anybody's, which would break the bound on what one patient contributes.
     x[~identified] = y[~identified] = time[~identified] = np.nan
-    return Matrix(np.clip(x, low, high, order="C"), y, time, patients, clipped, tuple(reader.notes))
+    return Matrix(np.clip(x, low, high, order="C"), y, time, patients, clipped, tuple(reader.notes), genomes)
+
+
+def _genomes(frame: pl.DataFrame) -> Calls:
+    if GENOME not in frame.columns:
+        raise InputError("the study reads genomes, and this is a table; see `careveil tumour --help`")
+    return frame[GENOME].to_numpy()
 
 
 def _columns(study: Study, name: str, feature: Feature) -> list[Column]:

@@ -26,7 +26,8 @@ def rows_of(
     x, y = np.clip(matrix.x[kept], layout.low, layout.high), matrix.y[kept]
     if noise_key is not None and study.privacy.input_noise is not None:
         x = perturb(x, (layout.low, layout.high), patients, distinct, study.privacy.input_noise, noise_key)
-    return Rows(x, np.where(np.isfinite(y), y, np.nan), matrix.time[kept], patients, study.privacy.epsilon is not None)
+    private, genomes = study.privacy.epsilon is not None, None if matrix.genomes is None else matrix.genomes[kept]
+    return Rows(x, np.where(np.isfinite(y), y, np.nan), matrix.time[kept], patients, private, genomes)
 
 
 def cohort_warnings(study: Study, rows: Rows) -> list[str]:

@@ -44,6 +44,8 @@ class Rows:
     """Like `y`: for an event, the days to it or to the end of follow-up."""
     patients: Patients
     private: bool
+    genomes: NDArray[np.uint8] | None = None
+    """Rows x the genes of a study that has any."""
     _kept: dict[str, tuple[object, Any]] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property

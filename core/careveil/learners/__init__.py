@@ -8,10 +8,12 @@ from careveil.federation.stages import Recipe, State
 from careveil.study import Study
 
 _MODULES = {
+    "bounded-logistic": "bounded",
     "trees": "trees",
     "mlp": "networks",
     "lr-mlp": "networks",
     "svm-mlp": "networks",
+    **dict.fromkeys(("oghe", "fcm", "snn"), "tumour"),
     "kaplan-meier": "statistics",
     "statistics": "statistics",
 }

@@ -59,9 +59,9 @@ def cohort_statistics(study: Study, state: State) -> dict[str, Any]:
     names = list(layout_of(study).names)
     for name, target in study.targets.items():
         names += [f"{name}={each}" for each in target.classes] if target.kind == "multiclass" else [name]
-    figures = zip(
-        state["mean"], np.sqrt(state["mean_doubt"]), np.sqrt(state["variance"]), state["missing"], strict=True
-    )
+    # A learner that adds columns of its own keeps the study's under other names.
+    mean, variance, missing = (state.get(f"_described_{name}", state[name]) for name in ("mean", "variance", "missing"))
+    figures = zip(mean, np.sqrt(state["mean_doubt"]), np.sqrt(variance), missing, strict=True)
     columns = {
         name: dict(zip(("mean", "mean_noise", "sd", "missing"), map(float, values), strict=True))
         for name, values in zip(names, figures, strict=True)

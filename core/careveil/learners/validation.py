@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
+from careveil.genomes.inputs import named_values
 from careveil.learners.metrics import Figures, binary_figures, class_figures, number_figures, number_terms
 from careveil.model import Model
 from careveil.privacy.clipping import Binned, Dense, Ints, Terms
@@ -37,7 +38,10 @@ class Judged:
 
 
 def judged(study: Study, model: Model, rows: Rows) -> Iterator[Judged]:
-    linked, first = model.probabilities(rows.x), 0
+    x = rows.x
+    if study.genome and rows.genomes is not None:
+        x = named_values(rows.genomes, study.genome.genes, model.preprocessing.names)
+    linked, first = model.probabilities(x), 0
     for number, (name, target) in enumerate(study.targets.items()):
         outcomes, span = rows.y[:, number], layout_of(study).spans[number]
         width = span.stop - span.start
@@ -128,7 +132,7 @@ def validation_figures(study: Study, state: State) -> dict[str, Any]:
 
 def _figures(study: Study, state: State, number: int) -> dict[str, Any]:
     layout, target = layout_of(study), list(study.targets.values())[number]
-    sums, means = state[f"_validation{number}"], state["mean"][len(layout.low) :][layout.spans[number]]
+    sums, means = state[f"_validation{number}"], state["mean"][-layout.width :][layout.spans[number]]
     if target.range:
         unit = _unit(study, state, number)[1]
         count, figures = sums[0], number_figures(sums[:7], unit)

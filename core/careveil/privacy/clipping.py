@@ -1,6 +1,6 @@
 """Sums in which no patient counts for more than a public bound, however many rows they have.
 
-A learner describes each row's term of a sum in one of three forms. Terms are added up for each patient, that vector
+A learner describes each row's term of a sum in one of four forms. Terms are added up for each patient, that vector
 is scaled down to the bound if it is longer, and the patients are added up. The forms exist so that this needs no
 array of rows by parameters.
 """
@@ -8,7 +8,7 @@ array of rows by parameters.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,6 +135,28 @@ class Binned:
 
     def only(self, rows: NDArray[np.bool_]) -> "Binned":
         return Binned(self.bins[rows], self.values[rows], self.size)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Row i's term is row i of a SciPy sparse array."""
+
+    values: Any
+
+    def norms(self, patients: Patients) -> Floats:
+        from scipy import sparse
+
+        rows = len(patients.of_row)
+        sums = (
+            sparse.csr_array((np.ones(rows), (patients.of_row, np.arange(rows))), (len(patients), rows)) @ self.values
+        )
+        return np.sqrt(np.asarray(sums.power(2).sum(axis=1), dtype=np.float64))
+
+    def total(self, weights: Floats | None) -> Floats:
+        return np.asarray((np.ones(self.values.shape[0]) if weights is None else weights) @ self.values)
+
+    def only(self, rows: NDArray[np.bool_]) -> "Sparse":
+        return Sparse(self.values[rows])
 
 
 def clipped_sum(terms: Terms, patients: Patients, bound: float | None) -> tuple[Floats, int]:

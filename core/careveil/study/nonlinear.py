@@ -32,6 +32,16 @@ class Network(Section):
     """It falls along a cosine from round to round. Left out: chosen from the numbers of patients and columns."""
     class_weights: bool = False
     """Makes each class count equally. Rare classes are then found more often, and probabilities overstate them."""
+    weight_decay: float | None = Field(default=None, ge=0, le=1)
+    """Without differential privacy, this times each parameter is added to its gradient, in place of `penalty`."""
+    channels: int = Field(default=16, ge=1, le=64)
+    """Of each convolution in `oghe`."""
+    kernel: int = Field(default=16, ge=1, le=256)
+    """The neighbouring genes that a channel of `oghe` reads at a time."""
+    stride: int = Field(default=8, ge=1, le=256)
+    """How many genes lie from one such window to the next."""
+    dropout: float = Field(default=0.5, ge=0, le=0.9)
+    """Each channel's chance of being left out for a patient in a step of `oghe`, without differential privacy."""
     epochs: int | None = Field(default=None, ge=1, le=1000)
     """Passes over a site's rows in a round, without differential privacy. Left out: 1, or more in a small study."""
     batch_size: int | None = Field(default=None, ge=1, le=1_000_000)

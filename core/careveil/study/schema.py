@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from careveil.study.genome import LEARNERS, Genome
 from careveil.study.section import Days, Problem, Section, Text
 from careveil.study.training import Learner, Privacy
 from careveil.study.variables import Feature, Target, Variable
@@ -38,7 +39,7 @@ class Cohort(Section):
     stale_days: Days = 365
     """A patient whose latest `index` fact is older gets no prediction."""
     max_missing: float = Field(default=0.5, ge=0, le=1)
-    """With facts, a patient who lacks a greater share of the measured features gets no prediction."""
+    """A patient who lacks a greater share of the features measured in facts, or of the genes, gets no prediction."""
 
     def problems(self) -> Iterator[Problem]:
         if self.date and not self.id:
@@ -62,10 +63,12 @@ class Study(Section):
     """How long after the index date the targets are measured. Several need a feature with `summary: horizon`."""
     tolerance_days: int = Field(default=45, ge=0, le=50_000)
     """How far from the horizon a measurement may lie, and never more than half the horizon. The nearest is used."""
-    features: dict[Text, Feature] = Field(min_length=1, max_length=50_000)
+    features: dict[Text, Feature] = Field(default={}, max_length=50_000)
     targets: dict[Text, Target] = Field(min_length=1, max_length=200)
     learner: Learner = Learner()
     privacy: Privacy = Privacy()
+    genome: Genome | None = None
+    """In place of features."""
 
     @property
     def digest(self) -> str:
@@ -109,8 +112,25 @@ class Study(Section):
         for name, target in self.targets.items():
             if target.baseline and not getattr(self.features.get(target.baseline), "range", None):
                 yield ("targets", name, "baseline"), "must name a feature that has a range"
+        yield from self._genome_problems()
         yield from self._horizon_problems()
         yield from self._fact_problems() if self.reads_facts else self._table_problems()
+
+    def _genome_problems(self) -> Iterator[Problem]:
+        if self.genome is None:
+            if not self.features:
+                yield ("features",), "is missing; add at least one"
+            if self.learner.name in LEARNERS:
+                yield ("learner", "name"), "learns from genomes; `careveil tumour study` drafts such a study"
+            return
+        if self.features or self.cohort.date:
+            yield ("genome",), "is all that the model reads; remove the features and the cohort's date"
+        if [bool(target.categories and not target.concept) for target in self.targets.values()] != [True]:
+            yield ("targets",), "must be one column whose categories are the tumour sites"
+        if self.learner.name not in LEARNERS:
+            yield ("genome",), f"needs one of the learners {', '.join(LEARNERS)}; set learner.name"
+        if self.privacy.input_noise:
+            yield ("privacy", "input_noise"), "is not added to genomes; remove it"
 
     def _horizon_problems(self) -> Iterator[Problem]:
         count = len(self.horizon_days)

@@ -9,6 +9,7 @@ from careveil.study.section import Section
 
 LearnerName = Literal[
     "logistic",
+    "bounded-logistic",
     "ridge",
     "lasso",
     "elastic-net",
@@ -19,6 +20,9 @@ LearnerName = Literal[
     "mlp",
     "lr-mlp",
     "svm-mlp",
+    "oghe",
+    "fcm",
+    "snn",
     "hazard",
     "kaplan-meier",
     "statistics",

@@ -5,7 +5,7 @@ Errors name a column and a row, and never quote a cell: services pass them on.
 
 from careveil.tables.cells import days, no_id, not_numbers, numbers, texts, unknown
 from careveil.tables.names import ColumnFinder, find_column
-from careveil.tables.reading import about, parse_table, read_table
+from careveil.tables.reading import about, parse_rows, parse_table, read_table
 from careveil.tables.writing import to_csv
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "no_id",
     "not_numbers",
     "numbers",
+    "parse_rows",
     "parse_table",
     "read_table",
     "texts",

@@ -20,6 +20,7 @@ from careveil.tables.layout import HEAD_ROWS, find_layout
 from careveil.tables.names import positional, unique_names
 
 _CHUNK_CELLS = 500_000
+_WORKBOOK = b"PK\x03\x04"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 
 
@@ -47,19 +48,29 @@ def parse_table(content: bytes, name: str = "the table") -> pl.DataFrame:
     the columns are `column_1`, `column_2` and so on.
     """
     with about(name):
-        limits.check_bytes(len(content))
-        if content.startswith(b"\x1f\x8b"):
-            content = _unzipped(content)
+        content = _unzipped(content)
         if content.startswith(b"PAR1"):
             return _parquet(content)
-        if content.startswith(b"PK\x03\x04"):
-            from careveil.tables.workbook import workbook_rows
+        return _frame(_rows(content), decimal_points=content.startswith(_WORKBOOK))
 
-            return _frame(workbook_rows(content), decimal_points=True)
-        return _frame(delimited_rows(content))
+
+def parse_rows(content: bytes) -> Iterator[Row]:
+    """The rows that are not empty, as text, for a reader that knows its own layout. Parquet has none."""
+    return _rows(_unzipped(content))
+
+
+def _rows(content: bytes) -> Iterator[Row]:
+    if content.startswith(_WORKBOOK):
+        from careveil.tables.workbook import workbook_rows
+
+        return workbook_rows(content)
+    return delimited_rows(content)
 
 
 def _unzipped(content: bytes) -> bytes:
+    limits.check_bytes(len(content))
+    if not content.startswith(b"\x1f\x8b"):
+        return content
     try:
         with gzip.open(io.BytesIO(content)) as file:
             plain = file.read(limits.MAX_BYTES + 1)

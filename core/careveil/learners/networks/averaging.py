@@ -117,7 +117,8 @@ class Averaging:
             penalty = PENALTY if self.study.learner.penalty is None else self.study.learner.penalty
             generator = np.random.default_rng([settings.seed, int(state["round"])])
             blocks = batches.shuffled(packed, *self._batch_and_epochs(state), generator)
-            end = descend(network, start, blocks, rate=rate, decay=penalty / scaling.patients, clip=None)
+            decay = penalty / scaling.patients if settings.weight_decay is None else settings.weight_decay
+            end = descend(network, start, blocks, rate=rate, decay=decay, clip=None)
         change = np.concatenate([end.parameters - start.parameters, end.scale - start.scale, [end.age - start.age]])
         return change[: self.size(state)]
 

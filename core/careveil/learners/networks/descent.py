@@ -10,7 +10,7 @@ import numpy as np
 
 from careveil.learners.networks import require_tensorflow
 from careveil.learners.networks.batches import Block
-from careveil.learners.networks.layers import Network, Tensor
+from careveil.learners.networks.layers import Dropout, Network, Tensor
 from careveil.privacy.randomness import Floats
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -54,14 +54,14 @@ def descend(
     return Adam(parameters, np.sqrt(squares / (1 - MEMORY**age)), age)
 
 
-def gradient(network: Network, parameters: Tensor, batch: Tensor, clip: float | None) -> Tensor:
-    """The summed gradient of the loss over a batch of packed rows."""
+def gradient(network: Network, parameters: Tensor, batch: Tensor, clip: float | None, step: Tensor = (0, 0)) -> Tensor:
+    """The summed gradient of the loss over a batch of packed rows. The two numbers of `step` seed any dropout."""
     width = sum(network.widths)
     x, wanted, weights = tf.split(tf.transpose(batch), [network.inputs, width, width])
     taken = []
     with tf.GradientTape() as tape:
         for layer, own in network.split(parameters):
-            before, x = x, layer.forward(tf, own, x)
+            before, x = x, layer.dropped(tf, x, step) if isinstance(layer, Dropout) else layer.forward(tf, own, x)
             if layer.size:
                 tape.watch(x)
                 taken.append((layer, before, x))
@@ -94,7 +94,8 @@ def _program(network: Network, shape: tuple[int, ...], private: bool) -> Callabl
 
         def step(index: Tensor, parameters: Tensor, mean: Tensor, squares: Tensor) -> tuple[Tensor, ...]:
             def add(tile: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
-                return tile + 1, total + gradient(network, parameters, rows[index, tile], clip if private else None)
+                batch, seed = rows[index, tile], tf.stack([tf.cast(age + taken, tf.int32) + index, tile])
+                return tile + 1, total + gradient(network, parameters, batch, clip if private else None, seed)
 
             first = (0, noise[index] if private else tf.zeros(network.size))
             _, total = add(*first) if shape[1] == 1 else tf.while_loop(lambda tile, _: tile < shape[1], add, first)

@@ -124,10 +124,26 @@ class Relu:
 
 
 @dataclass(frozen=True)
+class Dropout:
+    """In training, each row loses some of its channels at random. It is no part of the model."""
+
+    rate: float
+    channels: tuple[int, ...]
+    """The number of values in each."""
+    size: ClassVar[int] = 0
+
+    def dropped(self, tf: Any, x: Tensor, step: Tensor) -> Tensor:
+        """Which are lost follows from the step and the row's place in its batch, so it is not for DP-SGD."""
+        kept = tf.random.stateless_uniform((len(self.channels), x.shape[1]), step) >= self.rate
+        factors = tf.cast(kept, x.dtype) / (1 - self.rate)
+        return x * tf.gather(factors, np.repeat(np.arange(len(self.channels)), self.channels))
+
+
+@dataclass(frozen=True)
 class Network:
     """A chain of layers over one flat vector of parameters, and what its scores mean."""
 
-    layers: tuple[Trained | Square | Relu, ...]
+    layers: tuple[Trained | Square | Relu | Dropout, ...]
     inputs: int
     heads: tuple[int, ...]
     """For each target, the number of its classes, or 0 for a number."""
@@ -149,7 +165,7 @@ class Network:
             start += layer.size
 
     def initial(self, generator: np.random.Generator) -> Floats:
-        return np.concatenate([each.initial(generator) for each in self.layers if not isinstance(each, Square | Relu)])
+        return np.concatenate([layer.initial(generator) for layer, own in self.split(np.empty(self.size)) if len(own)])
 
     def lower(self, parameters: Floats) -> list[model.chain.Layer]:
-        return [layer.lower(own) for layer, own in self.split(parameters)]
+        return [layer.lower(own) for layer, own in self.split(parameters) if not isinstance(layer, Dropout)]

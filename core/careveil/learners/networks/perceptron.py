@@ -23,6 +23,13 @@ _LOG_ODDS_PER_MARGIN = 2.5
 """About what Platt scaling finds for a squared-hinge SVM. Training corrects the rest."""
 
 
+def check_size(network: Network, setting: str) -> None:
+    if network.size > MOST_PARAMETERS:
+        raise InputError(
+            f"the network has {network.size:,} parameters and may have {MOST_PARAMETERS:,}; lower {setting}"
+        )
+
+
 @dataclass(frozen=True)
 class Perceptron:
     study: Study
@@ -35,10 +42,7 @@ class Perceptron:
                 f"{name} needs one hidden layer of at least {2 * layout.width} square units; "
                 "change learner.network, or use mlp"
             )
-        if (size := self.network(len(layout.low)).size) > MOST_PARAMETERS:
-            raise InputError(
-                f"the network has {size:,} parameters and may have {MOST_PARAMETERS:,}; lower learner.network.hidden"
-            )
+        check_size(self.network(len(layout.low)), "learner.network.hidden")
 
     @cached_property
     def objective(self) -> Objective:

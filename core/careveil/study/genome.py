@@ -1,0 +1,34 @@
+"""The part of a study that reads tumour genomes."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from careveil.study.section import Problem, Section
+
+LEARNERS = ("oghe", "fcm", "snn")
+
+
+class Genome(Section):
+    """The model reads copy number and mutations, in genes that VarScout chooses as the run begins."""
+
+    copy_number: int = Field(default=1024, ge=1, le=10_000)
+    """How many genes' copy numbers the model reads."""
+    mutations: int = Field(default=300, ge=1, le=10_000)
+    """How many genes' mutations it reads."""
+    copy_number_scale: float = Field(default=0.25, ge=0.01, le=100)
+    """Copy numbers are multiplied by this in training. Neighbouring genes are much alike, so each should count less."""
+    mutation_scale: float = Field(default=2.0, ge=0.01, le=100)
+    """The same for the mutations' weights."""
+    summaries: bool = True
+    """The model also reads the mutation burden, the share of genes at each copy number, and how often that changes."""
+    genes: tuple[Annotated[str, Field(min_length=1, max_length=40)], ...] = Field(min_length=2, max_length=100_000)
+    """The symbols to choose from, in genomic order. They come from an assay or a reference, and not from patients."""
+
+    def problems(self) -> Iterator[Problem]:
+        if len({gene.upper() for gene in self.genes}) < len(self.genes):
+            yield ("genes",), "lists a gene twice (letter case does not count)"
+        for key in ("copy_number", "mutations"):
+            if getattr(self, key) > len(self.genes):
+                yield (key,), f"is more than the {len(self.genes):,} genes to choose from; lower it"
