@@ -4,7 +4,7 @@ EXTRAS ?= test
 BIN := $(VENV)/bin
 BENCHMARKS ?= $(filter-out report,$(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py))))
 
-.PHONY: demo test lint soak fuzz bench bench-peers proto migration lock
+.PHONY: demo test lint soak fuzz bench bench-peers images proto migration lock
 
 demo: $(VENV)/with-
 	$(BIN)/careveil demo $(ARGS)
@@ -29,6 +29,9 @@ bench: $(VENV)/with-test,neural
 
 bench-peers: $(BIN)/uv
 	for script in benchmarks/peers/*.sh; do PATH="$(abspath $(BIN)):$$PATH" bash $$script || echo "$$script failed" >&2; done
+
+images:
+	deploy/images $(ARGS)
 
 proto:
 	$(BIN)/python -m grpc_tools.protoc -I proto --python_out=core --pyi_out=core proto/careveil/wire/*.proto

@@ -1,0 +1,21 @@
+{{- if eq .Values.redis.source "bundled" }}
+{{- $it := dict "root" $ "name" "redis" "user" 999 "port" 6379 }}
+{{- include "careveil.deployment" $it }}
+      containers:
+        - name: redis
+          {{- include "careveil.bundledContainer" $it | nindent 10 }}
+          # Jobs live in the database and Redis only wakes the workers, so it keeps nothing.
+          command: [redis-server, /secrets/redis.conf, --save, "", --appendonly, "no"]
+          readinessProbe: {tcpSocket: {port: 6379}, periodSeconds: 5}
+          livenessProbe: {tcpSocket: {port: 6379}, periodSeconds: 20}
+          volumeMounts:
+            - {name: secrets, mountPath: /secrets, readOnly: true}
+      volumes:
+        - name: secrets
+          secret:
+            secretName: {{ .Release.Name }}-keys
+            defaultMode: 0440
+            items: [{key: redis.conf, path: redis.conf}]
+---
+{{ include "careveil.service" $it }}
+{{- end }}

@@ -1,0 +1,116 @@
+{{/* Parts of objects. Unless it says otherwise, each takes a dict of `root` (the chart's context) and `name`. */}}
+
+{{- define "careveil.nodeName" -}}
+{{ .Values.name | default .Release.Name }}
+{{- end }}
+
+{{- define "careveil.selector" -}}
+app.kubernetes.io/name: {{ .root.Chart.Name }}
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+app.kubernetes.io/component: {{ .name }}
+{{- end }}
+
+{{- define "careveil.metadata" -}}
+name: {{ .root.Release.Name }}-{{ .name }}{{ .suffix }}
+namespace: {{ .root.Release.Namespace | quote }}
+labels:
+  {{- include "careveil.selector" . | nindent 2 }}
+  app.kubernetes.io/version: {{ .root.Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ .root.Release.Service }}
+{{- end }}
+
+{{/* A pod's template up to its containers. Also takes `user`, and may take `annotations`. */}}
+{{- define "careveil.pod" -}}
+{{- $values := .root.Values -}}
+metadata:
+  labels: {{- include "careveil.selector" . | nindent 4 }}
+  annotations: {{- merge (dict) (.annotations | default dict) $values.podAnnotations | toYaml | nindent 4 }}
+spec:
+  automountServiceAccountToken: false
+  # Or a release called careveil would get CAREVEIL_EDGE_PORT=tcp://..., which reads as a setting.
+  enableServiceLinks: false
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: {{ .user }}
+    runAsGroup: {{ .user }}
+    fsGroup: {{ .user }}
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  {{- with pick $values "imagePullSecrets" "nodeSelector" "tolerations" }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* A Deployment up to its containers. Without `scales`, it never has two pods at once. */}}
+{{- define "careveil.deployment" }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "careveil.metadata" . | nindent 2 }}
+spec:
+  {{- $own := index .root.Values .name }}
+  {{- if not (dig "autoscaling" "enabled" false $own) }}
+  replicas: {{ $own.replicas | default 1 }}
+  {{- end }}
+  {{- if .scales }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  {{- else }}
+  strategy: {type: Recreate}
+  {{- end }}
+  selector:
+    matchLabels: {{- include "careveil.selector" . | nindent 6 }}
+  template: {{- include "careveil.pod" . | nindent 4 }}
+{{- end }}
+
+{{/* Takes `root`, and the container's `own` values. */}}
+{{- define "careveil.confinement" -}}
+imagePullPolicy: {{ .root.Values.image.pullPolicy }}
+resources: {{- toYaml .own.resources | nindent 2 }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "careveil.bundledContainer" -}}
+{{- $own := index .root.Values .name -}}
+image: {{ $own.image | quote }}
+{{ include "careveil.confinement" (dict "root" .root "own" $own) }}
+{{- end }}
+
+{{/* Also takes `port`. */}}
+{{- define "careveil.service" -}}
+apiVersion: v1
+kind: Service
+metadata: {{- include "careveil.metadata" . | nindent 2 }}
+spec:
+  selector: {{- include "careveil.selector" . | nindent 4 }}
+  ports:
+    - {name: {{ .name }}, port: {{ .port }}}
+{{- end }}
+
+{{/* Volumes outlive `helm uninstall`. */}}
+{{- define "careveil.claim" -}}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "careveil.metadata" . | nindent 2 }}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .root.Values.storageClass }}
+  storageClassName: {{ . | quote }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ (index .root.Values .name).storage }}}
+{{- end }}
+
+{{/* Takes the chart's context. */}}
+{{- define "careveil.notes" -}}
+Back up the Secret {{ .Release.Name }}-keys now. The databases cannot be used without it.
+{{- if eq .Values.keycloak.source "bundled" }}
+
+Keycloak is at https://{{ .Values.keycloak.host }}. Its first user is `admin`, with this password:
+
+  kubectl -n {{ .Release.Namespace }} get secret {{ .Release.Name }}-keys -o jsonpath='{.data.keycloak-admin}' | base64 -d
+{{- end }}
+{{- end }}

@@ -1,0 +1,49 @@
+{{- $checksum := print (include "careveil.settings" .) (toJson .Values.files) | sha256sum }}
+{{- range $name, $pod := .Files.Get "pods.yaml" | fromYaml }}
+{{- $own := index $.Values $name }}
+{{- $hasVolume := or $pod.keepsFiles (and $pod.migration (eq $.Values.postgresql.source "none")) }}
+{{- $annotations := dict "checksum/settings" $checksum "kubectl.kubernetes.io/default-container" $name }}
+{{- $it := dict "root" $ "name" $name "user" 10001 "port" $pod.port "scales" (hasKey $own "replicas") "annotations" $annotations }}
+---
+{{- include "careveil.deployment" $it }}
+      {{- if $it.scales }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "careveil.selector" $it | nindent 14 }}
+      {{- end }}
+      containers:
+        {{- range $container, $args := $pod.containers }}
+        - {{ include "careveil.container" (dict "root" $ "pod" $pod "name" $container "args" $args) | indent 10 | trim }}
+          {{- if eq $container $pod.section }}
+          ports: [{name: http, containerPort: {{ $pod.port }}}]
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 150}
+          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
+          # The ingress needs a moment to stop sending requests here.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- end }}
+        {{- end }}
+      volumes:
+        {{- include "careveil.volumes" (dict "root" $ "pod" $pod "claim" (and $hasVolume (print $.Release.Name "-" $name))) | nindent 8 }}
+{{- if $pod.port }}
+---
+{{ include "careveil.service" $it }}
+{{- end }}
+{{- if $hasVolume }}
+---
+{{ include "careveil.claim" $it }}
+{{- end }}
+{{- if gt (int $own.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "careveil.metadata" $it | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "careveil.selector" $it | nindent 6 }}
+{{- end }}
+{{- end }}

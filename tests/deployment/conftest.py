@@ -1,0 +1,3 @@
+from tests.servers.kubernetes import kubernetes
+
+__all__ = ["kubernetes"]
