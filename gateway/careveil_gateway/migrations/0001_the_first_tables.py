@@ -51,6 +51,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("reference", name=op.f("pk_drugs")),
     )
     op.create_table(
+        "intake_totals",
+        sa.Column("outcome", sa.String(length=16), nullable=False),
+        sa.Column("records", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("outcome", name=op.f("pk_intake_totals")),
+    )
+    op.create_table(
         "numbering",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("system", sa.Text(), nullable=True),
