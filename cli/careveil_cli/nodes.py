@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from careveil.errors import InputError
 from careveil.service.settings import NODE_NAME, write_settings
+
+if TYPE_CHECKING:
+    from careveil.service.base import StoringService
 
 SITE_SERVICES = ("gateway", "edge", "dashboard")
 
@@ -26,11 +29,14 @@ def init_site(
     ports: Sequence[int],
     identifier_system: str | None = None,
     title: str | None = None,
+    regions: dict[str, Any] | None = None,
 ) -> None:
     """`ports` are those of the gateway, the edge node and the dashboard."""
     sections = {service: _listening_on(port) for service, port in zip(SITE_SERVICES, ports, strict=True)}
     if identifier_system:
         sections["gateway"]["identifier_system"] = identifier_system
+    if regions:
+        sections["gateway"]["regions"] = regions
     if title:
         sections["dashboard"]["title"] = title
     write_settings(directory, {"node": _named(name, directory), **sections})
@@ -39,6 +45,15 @@ def init_site(
 def init_cloud(directory: Path, name: str | None, port: int, url: str | None = None) -> None:
     cloud = _listening_on(port) | ({"url": url} if url else {})
     write_settings(directory, {"node": _named(name, directory), "cloud": cloud})
+
+
+def storing_services(only: str | None) -> list[type["StoringService[Any]"]]:
+    """Those of a site's services that have a database, or just the one named."""
+    from careveil_edge.service import Edge
+    from careveil_gateway.service import Gateway
+
+    kinds: list[type[StoringService[Any]]] = [Gateway, Edge]
+    return [kind for kind in kinds if only in (None, kind.section)]
 
 
 def site_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[[], None]]:

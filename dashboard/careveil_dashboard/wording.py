@@ -17,7 +17,35 @@ _CONCERNS = {
     Concern.UNKNOWN: "No recent answers",
     Concern.DEAD: "Deceased",
 }
-_UNITS = {"mm[Hg]": "mmHg", "kg/m2": "kg/m²", "/d": "a day"}
+CHOICES = {"accept": "Accepted", "decline": "Declined", "defer": "Deferred"}
+OUTCOMES = {
+    None: "Not yet known",
+    "started": "Started",
+    "completed": "Completed",
+    "stopped": "Stopped",
+    "not-started": "Never started",
+}
+DECISIONS = {"waiting": "Waiting", "accepted": "Approved", "declined": "Declined"}
+SOURCES = {
+    "federated": "Federated",
+    "hosted": "Hosted in the cloud",
+    "encrypted": "This hospital's, trained encrypted",
+    "local": "This hospital's own",
+}
+KINDS = {
+    "contribution": ("Contributions", "This site's part of a sum, hidden so that the cloud learns only the total."),
+    "ciphertext": ("Ciphertexts", "Encrypted under this site's key, which the cloud does not have."),
+    "control": ("Control messages", "Polls, decisions and keys. They hold nothing derived from patients."),
+}
+_UNITS = {
+    "mm[Hg]": "mmHg",
+    "kg/m2": "kg/m²",
+    "/d": "a day",
+    "/min": "a minute",
+    "h": "hours",
+    "ug/m3": "µg/m³",
+    "1": "",
+}
 
 
 def day(value: str | dt.date | None) -> str:
@@ -38,6 +66,8 @@ def period(days: int) -> str:
         count = round(days / length)
         if count >= least and abs(days - count * length) <= 0.1 * length + 0.01 * days:
             return f"{count} {unit}s"
+    if days in (7, 30):
+        return "1 week" if days == 7 else "1 month"
     return f"{days} day{'s' * (days != 1)}"
 
 
@@ -64,12 +94,32 @@ def percent(probability: float) -> str:
     return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
+def amount(value: float, kind: str = "value") -> str:
+    """A predicted number: a probability in per cent, and a value to about the precision that a model has."""
+    return percent(value) if kind != "value" else f"{value:,.0f}" if abs(value) >= 10 else f"{round(value, 1) + 0.0:g}"
+
+
+def shift(value: float, kind: str = "value") -> str:
+    """A difference between two predicted numbers, with its sign. Probabilities differ by percentage points."""
+    rounded = round(value * (1 if kind == "value" else 100), 1)
+    return f"{rounded:+.1f}".replace("-", "\N{MINUS SIGN}") if rounded else "0"
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} GB"
+
+
 def sentence(message: str) -> str:
     return f"{message[:1].upper()}{message[1:].rstrip('.')}."
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     **{write.__name__: write for write in (day, moment, period, score, answered, change, measure, percent, sentence)},
+    **{write.__name__: write for write in (amount, shift, size)},
     "concern": _CONCERNS.get,
     "unit": lambda unit: _UNITS.get(unit, unit or ""),
     "thousands": "{:,}".format,

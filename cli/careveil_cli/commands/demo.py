@@ -14,20 +14,20 @@ from careveil_cli.terminal import NEW_DIRECTORY, progress, say
 @click.option("--dir", "directory", type=NEW_DIRECTORY, help="Keep the nodes here.  [default: a temporary directory]")
 @click.option("--check", is_flag=True, help="Run the whole flow, print a summary and stop. Exits 0 only if all held.")
 def command(directory: Path | None, check: bool) -> None:
-    """Run a cloud and three hospitals with synthetic patients on this machine, until Ctrl-C."""
+    """Run a cloud, three hospitals and a clinic with synthetic patients on this machine, until Ctrl-C."""
     if directory and directory.exists() and any(directory.iterdir()):
         raise ConflictError(f"{directory} is not empty; the demo needs a new or empty directory")
     started = time.monotonic()
-    say("Starting a cloud and three hospitals. Every patient is synthetic.")
+    say("Starting a cloud, three hospitals and a small clinic. Every patient is synthetic.")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 
-    from careveil_cli.demo.cohort import HOSPITALS
+    from careveil_cli.demo.cohort import CLINIC, HOSPITALS
     from careveil_cli.demo.network import Network
 
     with ExitStack() as stack:
         directory = directory or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="careveil-demo-")))
-        network = Network(directory.resolve(), HOSPITALS)
+        network = Network(directory.resolve(), [*HOSPITALS, CLINIC])
         stack.enter_context(network.running())
 
         from careveil_cli.demo.story import Story

@@ -1,12 +1,15 @@
-"""One of the demo's hospitals, used as its record system and a clinician would use it: over HTTP."""
+"""One of the demo's hospitals, used as its record system and its staff would use it: over HTTP."""
 
 from collections.abc import Iterable
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any, TypeVar
 
 import httpx
+from pydantic import BaseModel
 
-from careveil.clinical.reports import Forecasts, PatientList, Timeline
+from careveil.clinical.reports import Forecasts, Timeline
+from careveil.clinical.worklist import Selection, Worklist
 from careveil.roles import Role
 from careveil.service.client import Neighbour, checked
 from careveil_cli.demo import fhir
@@ -14,8 +17,11 @@ from careveil_cli.demo.cohort import Hospital, Patient, make_cohort
 from careveil_dashboard.sign_in import sign_in_link
 from careveil_edge.service import Edge
 
+Shape = TypeVar("Shape", bound=BaseModel)
+
 ADMIN = "demo-admin"
 CLINICIAN = "demo-clinician"
+STAFF = {Role.CLINICIAN: CLINICIAN, Role.SITE_ADMIN: ADMIN, Role.PRIVACY_OFFICER: "demo-privacy-officer"}
 _PATIENTS_A_BUNDLE = 100
 
 
@@ -25,14 +31,13 @@ class DemoHospital:
         self.patients = make_cohort(hospital, today)
         self.edge = Edge(directory)
         self.record_system = self.edge.tokens.issue("demo-record-system", [Role.RECORD_SYSTEM], timedelta(days=7))
-        self._clinician = self.edge.tokens.issue(CLINICIAN, [Role.CLINICIAN], timedelta(days=7))
+        self._tokens = {role: self.edge.tokens.issue(user, [role], timedelta(days=7)) for role, user in STAFF.items()}
         self.gateway_url = self.edge.neighbour_url("gateway")
         self._gateway = Neighbour("gateway", self.gateway_url)
         self._edge_api = Neighbour("edge node", self.edge.settings.base_url)
 
-    @property
-    def sign_in_link(self) -> str:
-        return sign_in_link(self.edge.directory, self._clinician)
+    def sign_in_link(self, role: Role) -> str:
+        return sign_in_link(self.edge.directory, self._tokens[role])
 
     def send_cohort(self) -> int:
         """Post every patient's record to the gateway, and return how many resources that took."""
@@ -48,27 +53,34 @@ class DemoHospital:
         headers = {"Content-Type": "application/fhir+json"}
         self._gateway.call("POST", "/fhir", self.record_system, json=fhir.transaction(resources), headers=headers)
 
+    def send_faulty(self, resources: Iterable[fhir.Resource]) -> None:
+        """As a batch, of which the gateway keeps what it can use and lists the rest as rejects."""
+        self._gateway.call("POST", "/fhir", self.record_system, json=fhir.transaction(resources) | {"type": "batch"})
+
     def forecasts(self, patient: Patient) -> Forecasts:
         named = {"system": self.hospital.identifier_system, "value": patient.record_number}
         answer = self._gateway.call("POST", "/api/v1/analytics", self.record_system, json=named)
         return Forecasts.model_validate_json(answer.content)
 
-    def patient_list(self, *pseudonyms: str) -> PatientList:
+    def ask(self, shape: type[Shape], method: str, path: str, body: BaseModel | None = None) -> Shape:
+        """Call the edge node as the clinician."""
+        sent = body and body.model_dump(mode="json")
+        answer = self._edge_api.call(method, f"/api/v1/{path}", self._tokens[Role.CLINICIAN], json=sent)
+        return shape.model_validate_json(answer.content)
+
+    def worklist(self, **selection: Any) -> Worklist:
         """What the worker has stored: asking for this scores nobody."""
-        selection = {"patients": pseudonyms or None}
-        answer = self._edge_api.call("POST", "/api/v1/patients/search", self._clinician, json=selection)
-        return PatientList.model_validate_json(answer.content)
+        return self.ask(Worklist, "POST", "patients/search", Selection(**selection))
 
     def timeline(self, pseudonym: str) -> Timeline:
-        answer = self._edge_api.call("GET", f"/api/v1/patients/{pseudonym}/timeline", self._clinician)
-        return Timeline.model_validate_json(answer.content)
+        return self.ask(Timeline, "GET", f"patients/{pseudonym}/timeline")
 
-    def pages(self, *paths: str) -> list[str]:
-        """The dashboard's pages, as the clinician's browser gets them after following the sign-in link."""
+    def pages(self, role: Role, *paths: str) -> list[str]:
+        """The dashboard's pages, as a browser gets them after following that role's sign-in link."""
         with httpx.Client(base_url=self.edge.neighbour_url("dashboard"), trust_env=False, timeout=60) as browser:
             form = browser.get("/sign-in").text
             csrf = form.partition('name="csrf" value="')[2].partition('"')[0]
-            browser.post("/sign-in", data={"token": self._clinician, "csrf": csrf})
+            browser.post("/sign-in", data={"token": self._tokens[role], "csrf": csrf})
             return [checked(browser.get(path), "dashboard").text for path in paths]
 
     def close(self) -> None:

@@ -19,5 +19,5 @@ FAMILIES = (
     "Marchetti", "Mendoza", "Müller", "Nakamura", "Nikolaidis", "Novotný", "O'Sullivan", "Okonkwo", "Oyelaran",
     "Papadakis", "Pemberton", "Petrović", "Quintero", "Rahimi", "Ravenscroft", "Rousseau", "Sandoval", "Schneider",
     "Sørensen", "Subramanian", "Szabó", "Thistlewood", "Takahashi", "Underhill", "Valdés", "Vasquez", "Villanueva",
-    "Wainwright", "Whitaker", "Wiśniewski", "Yamamoto", "Yılmaz", "Zielinski", "Zimmermann",
+    "Wainwright", "Whitaker", "Wiśniewski", "Yamamoto", "Yavuz", "Zielinski", "Zimmermann",
 )  # fmt: skip

@@ -15,6 +15,7 @@ import httpx
 from careveil.errors import UnavailableError
 from careveil.service.processes import GRACE_SECONDS
 from careveil.service.settings import Address
+from careveil_cli.demo import regions
 from careveil_cli.demo.cohort import Hospital
 from careveil_cli.nodes import SITE_SERVICES, free_ports, init_cloud, init_site
 
@@ -37,7 +38,9 @@ class Network:
         ports = free_ports(1 + len(SITE_SERVICES) * len(self.sites))
         init_cloud(self.cloud, None, ports.pop())
         for hospital, site in self.sites.items():
-            init_site(site, None, [ports.pop() for _ in SITE_SERVICES], hospital.identifier_system, hospital.title)
+            own = [ports.pop() for _ in SITE_SERVICES]
+            init_site(site, None, own, hospital.identifier_system, hospital.title, regions.SETTINGS)
+            regions.write_regions(site)
         try:
             self._start("cloud", self.cloud)
             for site in self.sites.values():
@@ -71,7 +74,7 @@ class Network:
 
     def _start(self, kind: str, node: Path) -> None:
         command = [sys.executable, "-P", "-m", "careveil_cli.demo.node", str(os.getpid()), kind, "serve", str(node)]
-        # Four nodes share this machine, so each keeps its arithmetic to one thread.
+        # Five nodes share this machine, so each keeps its arithmetic to one thread.
         environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
         with (node / LOG).open("ab") as log:
             self._processes[node] = subprocess.Popen(

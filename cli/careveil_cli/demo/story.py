@@ -9,16 +9,19 @@ from datetime import date, timedelta
 import numpy as np
 from markupsafe import escape
 
+from careveil.clinical.advice import Explanations
 from careveil.errors import CareveilError
 from careveil.files import write_private
+from careveil.roles import Role
 from careveil.study import read_study
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import Patient, Questionnaire
 from careveil_cli.demo.hospital import ADMIN, CLINICIAN, DemoHospital
 from careveil_cli.demo.network import Network
+from careveil_cli.demo.practice import catch_up, faulty_records
 from careveil_cloud.registry.models import list_versions
 from careveil_cloud.runs import status
-from careveil_cloud.runs.state import OPEN
+from careveil_cloud.runs.state import OPEN, Options
 from careveil_cloud.runs.submission import submit
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.enrolment import invite, list_sites
@@ -27,12 +30,17 @@ from careveil_edge.encrypted.stored import downloaded, predict_patient
 from careveil_edge.ledger.charges import list_charges
 from careveil_edge.models.store import held_models
 from careveil_edge.studies.approval import approve
+from careveil_edge.studies.policy import change_policy
 from careveil_edge.training.news import sync_offers
+from careveil_edge.uplink.record import list_sent
 
 STUDY = "quality-of-life"
+WAITING_STUDY = "breast-quality-of-life"
 TOLERANCE = 1e-3
 
-_BAD_WEEK = (3,) * 8 + (4,) * 4 + (2,) * 5 + (4, 4) + (3,) * 9 + (2, 2)
+_RESEARCHER = "demo-researcher"
+_BAD_WEEK = {9: 2, 10: 3, 11: 3, 12: 3, 18: 3, 19: 2, 29: 4, 30: 4}
+"""The answers about pain, tiredness, sleep and life as a whole that are not as they were last time."""
 _GOOD_WEEK = (1,) * 28 + (7, 7)
 
 
@@ -41,7 +49,8 @@ class Story:
         self._network = network
         self._cloud = Cloud(network.cloud)
         self._today = date.today()  # noqa: DTZ011 - patients answer by the local calendar
-        self._hospitals = [DemoHospital(hospital, site, self._today) for hospital, site in network.sites.items()]
+        self._sites = [DemoHospital(hospital, site, self._today) for hospital, site in network.sites.items()]
+        *self._hospitals, self._clinic = self._sites
         self._shown = self._hospitals[0]
         self._patient = next(patient for patient in self._shown.patients if self._is_a_good_example(patient))
 
@@ -51,8 +60,9 @@ class Story:
             "Sending synthetic patients as FHIR R4": self._send_cohorts,
             "Training in the federation": self._train,
             "Predicting at the site, and encrypted in the cloud": self._predict,
-            "Opening the dashboard": self._open_dashboard,
+            "Predicting at a clinic that gave no data": self._predict_at_clinic,
             "Posting a new questionnaire": self._post_questionnaire,
+            "Opening the dashboard": self._open_dashboard,
         }
 
     def invitation(self) -> str:
@@ -62,33 +72,41 @@ class Story:
         write_private(answers, json.dumps(good_week, indent=2).encode())
         write_private(header, f"Authorization: Bearer {self._shown.record_system}\n".encode())
         curl = ["curl", "-H", f"@{header}", "--json", f"@{answers}", f"{self._shown.gateway_url}/fhir"]
-        return (
-            f"Sign in to {self._shown.hospital.title}'s dashboard:\n\n  {self._shown.sign_in_link}\n\n"
+        links = {
+            f"Sign in to {self._shown.hospital.title}'s dashboard as a clinician": (self._shown, Role.CLINICIAN),
+            "As its admin, who has a study to approve": (self._shown, Role.SITE_ADMIN),
+            "As its privacy officer": (self._shown, Role.PRIVACY_OFFICER),
+            f"As a clinician of {self._clinic.hospital.title}, which gave no data": (self._clinic, Role.CLINICIAN),
+        }
+        return "".join(f"{words}:\n\n  {site.sign_in_link(role)}\n\n" for words, (site, role) in links.items()) + (
             f"Open {self._name}, post better answers to the gateway, and reload the page:\n\n  {shlex.join(curl)}\n"
         )
 
     def close(self) -> None:
-        for hospital in self._hospitals:
-            hospital.close()
+        for site in self._sites:
+            site.close()
         self._cloud.close()
 
     def _enrol(self) -> str:
         self._network.wait_until_ready()
-        for each in self._hospitals:
+        change_policy(self._clinic.edge, ADMIN, train=False)
+        for each in self._sites:
             each.edge.uplink.join(invite(self._cloud, each.hospital.name, ADMIN), ADMIN)
         with self._cloud.database.read() as connection:
             enrolled = [site.name for site in list_sites(connection)]
-        _expect(len(enrolled) == len(self._hospitals), "every site is enrolled")
+        _expect(len(enrolled) == len(self._sites), "every site is enrolled")
         return f"{', '.join(enrolled)} joined, each with a one-time invitation."
 
     def _send_cohorts(self) -> str:
         with ThreadPoolExecutor() as pool:
-            resources = sum(pool.map(DemoHospital.send_cohort, self._hospitals))
-        patients = sum(len(each.patients) for each in self._hospitals)
+            resources = sum(pool.map(DemoHospital.send_cohort, self._sites))
+        self._shown.send_faulty(faulty_records(self._patient, self._today))
+        patients = sum(len(each.patients) for each in self._sites)
         return f"{patients:,} synthetic patients, in {resources:,} resources, went through the gateways."
 
     def _train(self) -> str:
-        run = submit(self._cloud, read_study(STUDY), "demo-researcher")
+        run = submit(self._cloud, read_study(STUDY), _RESEARCHER)
+        sync_offers(self._clinic.edge)
         for each in self._hospitals:
             sync_offers(each.edge)
             approve(each.edge, run, ADMIN)
@@ -98,7 +116,8 @@ class Story:
         _expect(ended.state == "finished", f"the run finishes ({ended.reason})")
         _expect(ended.epsilon is not None, "the run has differential privacy")
         charged = [self._patients_charged(each, run) for each in self._hospitals]
-        _expect(all(charged), "every site's ledger has charged its patients")
+        _expect(all(charged), "every hospital's ledger has charged its patients")
+        submit(self._cloud, read_study(WAITING_STUDY), _RESEARCHER, options=Options(gather_seconds=7 * 86400))
         return (
             f"{ended.round} masked sums at epsilon {ended.epsilon:.3g}. The ledgers charged "
             f"{' + '.join(map(str, charged))} patients, and every site verified the signed model {STUDY}/1."
@@ -116,35 +135,63 @@ class Story:
             return sum(charge.patients or 0 for charge in list_charges(connection) if charge.run == run)
 
     def _predict(self) -> str:
+        self._network.wait_for(self._is_calibrated, "the site to fit its own model beside the federated one")
         edge, told = self._shown.edge, self._shown.forecasts(self._patient)
         clear = predict_patient(edge, CLINICIAN, downloaded(edge, STUDY), told.patient)
         encrypted = predict_patient(edge, CLINICIAN, EncryptedModel.from_cloud(edge, STUDY), told.patient)
         difference = float(np.abs(clear.values - encrypted.values).max())
         _expect(difference <= TOLERANCE, f"the encrypted prediction is within {TOLERANCE} of the clear one")
+        explained = self._shown.ask(Explanations, "GET", f"patients/{told.patient}/reasons").explanations
+        for each, value in zip(explained, clear.values.ravel(), strict=True):
+            federated = [said.value for said in each.opinions if said.source == "federated"]
+            _expect(np.allclose(federated, value, atol=0.05), "the site combines that same prediction with its own")
         answered = [prediction.value or 0 for prediction in told.forecasts[0].predictions]
-        _expect(np.allclose(answered, clear.values.ravel(), atol=0.05), "the gateway gives the same prediction")
+        added = [each.typical + sum(reason.effect for reason in each.reasons) for each in explained]
+        _expect(np.allclose(answered, added, atol=0.05), "the reasons add up to what the gateway gives")
         return (
             f"{self._name}'s {clear.targets[0]} in {clear.horizon_days[0]} days is {clear.values[0, 0]:.3f} at the "
             f"site and {encrypted.values[0, 0]:.3f} from ciphertexts. All {len(clear.targets)} scales agree to "
             f"{TOLERANCE}."
         )
 
+    def _is_calibrated(self) -> bool:
+        return any(p.calibrated for each in self._shown.forecasts(self._patient).forecasts for p in each.predictions)
+
+    def _predict_at_clinic(self) -> str:
+        clinic = self._clinic
+        patient = next(each for each in clinic.patients if (self._today - each.questionnaires[-1].day).days < 60)
+        (told,) = self._network.wait_for(lambda: clinic.forecasts(patient).forecasts, "the model to reach the clinic")
+        _expect(bool(told.predictions), "the clinic gets predictions")
+        with clinic.edge.database.read() as connection:
+            kinds, charges = {message.kind for message in list_sent(connection)}, list_charges(connection)
+        _expect(kinds == {"control"} and not charges, "nothing derived from a patient has left the clinic")
+        return f"{clinic.hospital.title} sent only control messages, and predicts for its own patients."
+
     def _open_dashboard(self) -> str:
-        self._network.wait_for(lambda: not self._shown.patient_list().waiting, "the patients to be scored")
-        listed = self._shown.patient_list()
-        _expect(listed.total == len(self._shown.patients), "every patient is in the list")
-        patient_list, page = self._shown.pages("/", f"/patients/{self._shown.forecasts(self._patient).patient}")
-        _expect(listed.patients[0].patient in patient_list, "the list starts with the most pressing patient")
+        shown = self._shown
+        self._network.wait_for(lambda: not shown.worklist(limit=1).waiting, "the patients to be scored")
+        _expect(shown.worklist(limit=1).total == len(shown.patients), "every patient is in the list")
+        own = f"/patients/{(pseudonym := shown.forecasts(self._patient).patient)}"
+        catch_up(shown, self._today, pseudonym)
+        today = shown.worklist(progress="to-contact")
+        worklist, page, *_ = shown.pages(Role.CLINICIAN, "/", own, f"{own}/help", "/population", f"/models/{STUDY}/1")
+        _expect(today.patients[0].patient in worklist, "the list starts with the most pressing patient")
         _expect(escape(self._patient.family) in page and "<svg" in page, "the patient's page has a name and timeline")
-        return f"It ranks {listed.total} patients, and shows each one's timeline and predictions."
+        sync_offers(shown.edge)
+        overview, rejects = shown.pages(Role.SITE_ADMIN, "/site", "/site/rejects")
+        _expect("Review" in overview and "could not be used" in rejects, "the admin sees a waiting study and rejects")
+        return f"Of {len(shown.patients)} patients, it lists {today.total} to contact, each with the reason."
 
     def _post_questionnaire(self) -> str:
         pseudonym = self._shown.forecasts(self._patient).patient
         before = self._shown.timeline(pseudonym).forecasts[0].predictions[0]
         yesterday = self._today - timedelta(days=1)
-        self._shown.send([fhir.response(self._patient, Questionnaire(yesterday, _BAD_WEEK))])
+        answers = tuple(
+            _BAD_WEEK.get(item, was) for item, was in enumerate(self._patient.questionnaires[-1].answers, 1)
+        )
+        self._shown.send([fhir.response(self._patient, Questionnaire(yesterday, answers))])
         self._network.wait_for(
-            lambda: self._shown.patient_list(pseudonym).patients[0].last_answered == yesterday.isoformat(),
+            lambda: self._shown.worklist(patients=[pseudonym]).patients[0].last_answered == yesterday.isoformat(),
             "the worker to rescore the patient",
         )
         after = self._shown.timeline(pseudonym).forecasts[0].predictions[0]
@@ -157,9 +204,13 @@ class Story:
         return f"{self._patient.given} {self._patient.family} ({self._patient.record_number})"
 
     def _is_a_good_example(self, patient: Patient) -> bool:
-        """Well so far, with a history, and due for the next questionnaire."""
+        """Well so far, with a history and a wearable, and due for the next questionnaire."""
         last = patient.questionnaires[-1]
-        return len(patient.questionnaires) >= 5 and last.answers[17] <= 2 and 70 < (self._today - last.day).days < 100
+        is_due = 50 < (self._today - last.day).days < 100
+        is_well = max(last.answers[9], last.answers[11], last.answers[17]) == 2 and all(
+            t.end for t in patient.interventions
+        )
+        return len(patient.questionnaires) >= 5 and is_well and is_due and bool(patient.readings)
 
 
 def _expect(held: bool, claim: str) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from careveil.clinical.days import first_day
-from careveil.clinical.reports import Event, Observation, Prediction, Series, Timeline
+from careveil.clinical.reports import Event, Observation, Prediction, Readings, Series, Timeline
+from careveil_dashboard.axes import Axis
 
 HEIGHT = 112
 _MARGIN = 20
@@ -21,6 +22,8 @@ class Point(NamedTuple):
     y: float
     of: Observation | Prediction
     labelled: bool
+    interval: tuple[float, float] | None = None
+    """The heights of its top and its bottom."""
 
 
 class Plot(NamedTuple):
@@ -84,18 +87,29 @@ class Chart:
                     lanes.setdefault(event.label, []).append(Span(left, round(right - left, 2), event))
         return lanes
 
-    def plot(self, series: Series) -> Plot:
-        low, high = series.range
+    def y(self, axis: Axis, value: float) -> float:
+        return round(self.bottom - (self.bottom - self.top) * axis.at(value) / 100, 1)
 
+    def trace(self, readings: Readings) -> tuple[Axis, list[Point]]:
+        """A wearable's weeks that reach into the chart, on an axis of their own."""
+        weeks = [week for week in readings.weeks if self.start <= first_day(week.date) <= self.end]
+        axis = Axis.around((week.value for week in weeks), least=readings.weeks[-1].value / 2)
+        return axis, [Point(self.x(first_day(week.date)), self.y(axis, week.value), week, False) for week in weeks]
+
+    def plot(self, series: Series) -> Plot:
         def y(value: float) -> float:
-            return round(self.bottom - (self.bottom - self.top) * min(max((value - low) / (high - low), 0), 1), 1)
+            return self.y(Axis(*series.range), value)
+
+        def with_interval(point: Point) -> Point:
+            interval = point.of.interval if isinstance(point.of, Prediction) else None
+            return point._replace(interval=(y(interval.high), y(interval.low))) if interval else point
 
         observed = [(self.x(first_day(each.date)), y(each.value), each) for each in series.observed]
         predicted = [(self.x(each.date), y(each.value), each) for each in series.predicted if each.value is not None]
         threshold = series.issue.threshold
         return Plot(
             _labelled([point for point in observed if point[0] >= 0]),
-            _labelled(list(predicted)),
+            list(map(with_interval, _labelled(list(predicted)))),
             None if threshold is None else y(threshold),
         )
 

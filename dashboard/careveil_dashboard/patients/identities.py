@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from careveil.errors import UnavailableError
-from careveil.service.access import current_user
-from careveil_dashboard.service import Dashboard
+from careveil_dashboard.questions import ask
 
 
 class Identity(BaseModel):
     patient: str
     record_number: str | None = None
     name: str | None = None
+
+
+class _Pseudonyms(BaseModel):
+    patients: Sequence[str]
+
+
+class _Search(BaseModel):
+    text: str
 
 
 class _Answer(BaseModel):
@@ -22,15 +29,15 @@ class _Answer(BaseModel):
 def look_up(patients: Sequence[str]) -> dict[str, Identity] | None:
     """By pseudonym. None if the gateway is down, which need not hide the rest of a page."""
     try:
-        return _ask("lookup", {"patients": patients}) if patients else {}
+        return _identities("lookup", _Pseudonyms(patients=patients)) if patients else {}
     except UnavailableError:
         return None
 
 
 def search(text: str) -> dict[str, Identity]:
-    return _ask("search", {"text": text})
+    return _identities("search", _Search(text=text))
 
 
-def _ask(question: str, body: object) -> dict[str, Identity]:
-    answer = Dashboard.current().gateway.call("POST", f"/api/v1/identities/{question}", current_user().token, json=body)
-    return {identity.patient: identity for identity in _Answer.model_validate_json(answer.content).identities}
+def _identities(question: str, body: BaseModel) -> dict[str, Identity]:
+    answer = ask(_Answer, "POST", "identities", question, of="gateway", body=body)
+    return {identity.patient: identity for identity in answer.identities}

@@ -1,16 +1,20 @@
 import math
-from typing import Any
-from urllib.parse import quote
+from typing import Any, get_args
 
-from flask import Blueprint, abort, redirect, render_template, request, session, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from careveil.clinical.reports import Concern, PatientList, Timeline
+from careveil.clinical.reports import Concern
+from careveil.clinical.worklist import NewFollowUp, Ownership, Progress, Selection
+from careveil.errors import ConflictError
 from careveil.roles import Role
 from careveil.service.access import current_user
+from careveil_dashboard import wording
+from careveil_dashboard.navigation import MODELS, page_number, sections_of
 from careveil_dashboard.patients import identities
 from careveil_dashboard.patients.chart import Chart
-from careveil_dashboard.service import Dashboard
+from careveil_dashboard.patients.frame import PATIENT_PATH, listed, render_patient, timeline_of
+from careveil_dashboard.questions import ask, from_form
 from careveil_dashboard.sign_in.sessions import signed_in
 
 blueprint = Blueprint("patients", __name__)
@@ -18,26 +22,31 @@ blueprint = Blueprint("patients", __name__)
 PAGE = 25
 LONGEST_SEARCH = 100
 _MOST_MATCHES = 50
-_SELECTIONS: dict[str | None, dict[str, Any]] = {
-    None: {},
+_SELECTIONS: dict[str, dict[str, Any]] = {
+    "all": {},
     "overdue": {"overdue": True},
+    **{progress: {"progress": progress} for progress in get_args(Progress)},
     **{concern.value: {"concern": concern} for concern in Concern},
 }
 
 
 @blueprint.get("/")
-@signed_in(Role.CLINICIAN)
+@signed_in(*MODELS.roles)
 def worklist() -> ResponseReturnValue:
-    show, page = request.args.get("show"), request.args.get("page", 1, type=int)
-    if show not in _SELECTIONS or not 1 <= page <= 10**6:
+    """Everyone starts here, and those who are not clinicians are sent on to their own first page."""
+    if Role.CLINICIAN not in current_user().roles:
+        return redirect(url_for(sections_of(current_user())[0].endpoint))
+    show, page, mine = request.args.get("show", "to-contact"), page_number(), request.args.get("mine") and 1
+    if show not in _SELECTIONS:
         abort(404)
-    found = _list(**_SELECTIONS[show], offset=(page - 1) * PAGE, limit=PAGE)
+    found = listed(Selection(**_SELECTIONS[show], mine=bool(mine), offset=(page - 1) * PAGE, limit=PAGE))
     pages = max(math.ceil(found.total / PAGE), 1)
+    session["list"] = url_for(".worklist", show=show, mine=mine, page=min(page, pages))
     if page > pages:
-        return redirect(url_for(".worklist", show=show, page=pages))
+        return redirect(session["list"])
     named = identities.look_up([standing.patient for standing in found.patients])
-    first = (page - 1) * PAGE + 1
-    return render_template("worklist.html", found=found, named=named, show=show, page=page, pages=pages, first=first)
+    place = {"show": show, "mine": mine, "page": page, "pages": pages, "first": (page - 1) * PAGE + 1}
+    return render_template("worklist.html", found=found, named=named, **place)
 
 
 @blueprint.post("/search")
@@ -53,20 +62,37 @@ def search() -> ResponseReturnValue:
 def matches() -> ResponseReturnValue:
     if not (text := session.get("search")):
         return redirect(url_for(".worklist"))
+    session["list"] = url_for(".matches")
     named = identities.search(text)
-    found = _list(patients=list(named), limit=_MOST_MATCHES)
-    return render_template("worklist.html", found=found, named=named, text=text, cut=len(named) >= _MOST_MATCHES)
+    found = listed(Selection(patients=list(named), limit=_MOST_MATCHES))
+    cut = len(named) >= _MOST_MATCHES
+    return render_template("worklist.html", found=found, named=named, text=text, cut=cut, show=None, mine=None)
 
 
-@blueprint.get("/patients/<string(maxlength=64):pseudonym>")
+@blueprint.get(PATIENT_PATH)
 @signed_in(Role.CLINICIAN)
 def patient(pseudonym: str) -> str:
-    path = f"/api/v1/patients/{quote(pseudonym, safe='')}/timeline"
-    timeline = Timeline.model_validate_json(Dashboard.current().edge.call("GET", path, current_user().token).content)
-    named = identities.look_up([timeline.standing.patient])
-    return render_template("patient.html", timeline=timeline, named=named, chart=Chart.of(timeline))
+    timeline = timeline_of(pseudonym)
+    return render_patient("course", timeline, chart=Chart.of(timeline))
 
 
-def _list(**selection: Any) -> PatientList:
-    answer = Dashboard.current().edge.call("POST", "/api/v1/patients/search", current_user().token, json=selection)
-    return PatientList.model_validate_json(answer.content)
+@blueprint.post(f"{PATIENT_PATH}/follow-up")
+@signed_in(Role.CLINICIAN)
+def follow_up(pseudonym: str) -> ResponseReturnValue:
+    new, page = from_form(NewFollowUp), url_for(".patient", pseudonym=pseudonym)
+    try:
+        ask(NewFollowUp, "PUT", "patients", pseudonym, "follow-up", body=new)
+    except ConflictError as error:
+        flash(f"Nothing was changed. {wording.sentence(str(error))}", "warning")
+        return redirect(page, 303)
+    done = {"contacted": "Marked as contacted", "snoozed": f"Snoozed for {wording.period(new.days)}"}
+    flash(f"{done[new.progress]}. New answers bring the patient back." if new.progress in done else "Undone.")
+    return redirect(session.get("list", "/") if request.form.get("from") == "list" else page, 303)
+
+
+@blueprint.post(f"{PATIENT_PATH}/mine")
+@signed_in(Role.CLINICIAN)
+def set_mine(pseudonym: str) -> ResponseReturnValue:
+    ask(Ownership, "PUT", "patients", pseudonym, "mine", body=from_form(Ownership))
+    back = session.get("list", "/") if request.form.get("from") == "list" else url_for(".patient", pseudonym=pseudonym)
+    return redirect(back, 303)

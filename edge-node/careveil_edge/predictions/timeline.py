@@ -15,7 +15,7 @@ from careveil_edge.records.tables import patients
 
 _COURSE_GAP_DAYS = 35
 """Doses and prescriptions this close together are shown as one course."""
-_WORN = ("steps", "sleep_duration", "heart_rate")
+_WORN = ("steps", "sleep_duration", "heart_rate", "resting_heart_rate")
 
 
 def timeline_of(scorer: Scorer, connection: Connection, patient: str) -> Timeline:

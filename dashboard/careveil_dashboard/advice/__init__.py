@@ -1,0 +1,1 @@
+"""Why a prediction is what it is, what could help, and the printed summary."""

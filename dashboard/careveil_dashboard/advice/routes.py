@@ -1,0 +1,97 @@
+from typing import Any
+
+from flask import Blueprint, abort, flash, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+from careveil.clinical.advice import (
+    GROUNDS,
+    Advice,
+    Decision,
+    Decisions,
+    Explanation,
+    Explanations,
+    NewDecision,
+    NewOutcome,
+    WhatIf,
+)
+from careveil.clinical.reports import Prediction, Timeline
+from careveil.errors import ConflictError, RefusedError
+from careveil.roles import Role
+from careveil_dashboard import wording
+from careveil_dashboard.patients.chart import Chart
+from careveil_dashboard.patients.frame import PATIENT_PATH, render_patient, timeline_of
+from careveil_dashboard.questions import ask, from_form
+from careveil_dashboard.sign_in.sessions import signed_in
+
+blueprint = Blueprint("advice", __name__, url_prefix=PATIENT_PATH)
+
+
+@blueprint.get("/why")
+@signed_in(Role.CLINICIAN)
+def why(pseudonym: str) -> str:
+    timeline = timeline_of(pseudonym)
+    offered = _explainable(timeline)
+    chosen = request.args.get("of") or next(iter(offered), None)
+    if offered and chosen not in offered:
+        abort(404)
+    explanation: Explanation | None = None
+    if chosen in offered:
+        study, prediction = offered[chosen]
+        wanted: dict[str, Any] = {"study": study, "target": prediction.target, "horizon_days": prediction.horizon_days}
+        explained = ask(Explanations, "GET", "patients", pseudonym, "reasons", **wanted)
+        explanation = next(iter(explained.explanations), None)
+    return render_patient("why", timeline, offered=offered, chosen=chosen, explanation=explanation)
+
+
+@blueprint.route("/help", methods=["GET", "POST"])
+@signed_in(Role.CLINICIAN)
+def suggestions(pseudonym: str) -> str:
+    """A what-if is posted here. It changes nothing, and what is tried for a patient stays out of the URL."""
+    tried = request.form.getlist("interventions")
+    simulated = None
+    if tried:
+        simulated = ask(Advice, "POST", "patients", pseudonym, "what-if", body=from_form(WhatIf, interventions=tried))
+    return render_patient(
+        "help", timeline_of(pseudonym), **_advice(pseudonym), tried=tried, simulated=simulated, grounds=GROUNDS
+    )
+
+
+@blueprint.post("/decisions")
+@signed_in(Role.CLINICIAN)
+def decide(pseudonym: str) -> ResponseReturnValue:
+    try:
+        made = ask(Decision, "POST", "patients", pseudonym, "decisions", body=from_form(NewDecision))
+        flash(f"{made.label}: {wording.CHOICES[made.choice].lower()}. Careveil records this, and orders nothing.")
+    except (ConflictError, RefusedError) as error:
+        flash(f"Nothing was recorded. {wording.sentence(str(error))}", "warning")
+    return redirect(url_for(".suggestions", pseudonym=pseudonym), 303)
+
+
+@blueprint.post("/decisions/<string(maxlength=64):decision>")
+@signed_in(Role.CLINICIAN)
+def follow(pseudonym: str, decision: str) -> ResponseReturnValue:
+    made = ask(Decision, "PUT", "patients", pseudonym, "decisions", decision, "outcome", body=from_form(NewOutcome))
+    flash(f"{made.label}: {wording.OUTCOMES[made.outcome].lower()}.")
+    return redirect(url_for(".suggestions", pseudonym=pseudonym), 303)
+
+
+@blueprint.get("/summary")
+@signed_in(Role.CLINICIAN)
+def summary(pseudonym: str) -> str:
+    timeline = timeline_of(pseudonym)
+    return render_patient("summary", timeline, chart=Chart.of(timeline), **_advice(pseudonym))
+
+
+def _advice(pseudonym: str) -> dict[str, object]:
+    return {
+        "advice": ask(Advice, "GET", "patients", pseudonym, "suggestions"),
+        "decisions": ask(Decisions, "GET", "patients", pseudonym, "decisions").decisions,
+    }
+
+
+def _explainable(timeline: Timeline) -> dict[str | None, tuple[str, Prediction]]:
+    """Each prediction that is a number, with its study, those about the most pressing issues first."""
+    places = {series.issue.concept: place for place, series in enumerate(timeline.series)}
+    found = [(each.study, p) for each in timeline.forecasts for p in each.predictions if p.value is not None]
+    found.sort(key=lambda pair: (places.get(pair[1].concept or "", len(places)), pair[1].horizon_days))
+    return {f"{study}.{p.target}.{p.horizon_days}": (study, p) for study, p in found}

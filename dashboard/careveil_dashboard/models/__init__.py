@@ -1,0 +1,1 @@
+"""What each model is, and how well it does here."""

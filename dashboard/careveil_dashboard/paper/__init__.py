@@ -1,0 +1,1 @@
+"""Typing in a questionnaire that a patient filled in on paper."""

@@ -1,0 +1,1 @@
+"""General predictions, by determinant."""
