@@ -42,6 +42,13 @@ class Hospital(ExitStack):
         assert response.status_code == status, response.text
         return response.json
 
+    def take(self, body, patient=None, status=200, **options):
+        """The receipt for data in any format."""
+        headers = {"Careveil-Patient": patient} if patient else {}
+        response = self.call("/api/v1/intake", body, headers=headers, **options)
+        assert response.status_code == status, response.text
+        return response.json
+
     def refusal(self, *resources):
         return " ".join(issue["diagnostics"] for issue in self.send(*resources, status=400)["issue"])
 
@@ -84,7 +91,7 @@ def hospital(make_hospital):
 
 def careveil(*arguments, exit_code=0):
     result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
+    assert exit_code in (None, result.exit_code), result.output
     return result
 
 

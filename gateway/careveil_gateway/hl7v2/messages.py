@@ -60,7 +60,7 @@ class Segment:
         self.name = line[:3].upper()
         self.delimiters = delimiters
         self._codec = codec
-        self._fields = line.split(delimiters.field, 60)
+        self._fields = line.split(delimiters.field, 60)  # No later field is read.
         if self.name == "MSH":
             self._fields.insert(1, delimiters.field)  # The separator itself counts as the first field.
 
