@@ -6,6 +6,7 @@ from careveil.service.settings import ServiceSettings
 from careveil_cloud.inference.settings import InferenceSettings
 from careveil_cloud.jobs.settings import JobSettings
 from careveil_cloud.runs.settings import RunSettings
+from careveil_cloud.stores.settings import StoreSettings
 
 
 class CloudSettings(ServiceSettings):
@@ -14,3 +15,4 @@ class CloudSettings(ServiceSettings):
     runs: RunSettings = RunSettings()
     jobs: JobSettings = JobSettings()
     inference: InferenceSettings = InferenceSettings()
+    stores: StoreSettings = StoreSettings()

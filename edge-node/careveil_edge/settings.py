@@ -1,5 +1,7 @@
 """The `[edge]` section of the settings."""
 
+from pathlib import Path
+
 from careveil.service.settings import ServiceSettings
 from careveil_edge.ensembles.settings import PredictionSettings
 from careveil_edge.stores.settings import StoreSettings
@@ -11,4 +13,6 @@ class EdgeSettings(ServiceSettings):
     worker_elsewhere: bool = False
     """For the API's container: the worker has other libraries, so it alone declines the runs that need an extra."""
     stores: StoreSettings = StoreSettings()
+    tumour_models: dict[str, Path] = {}
+    """The site's own models of tumour type: a file for each name. The cloud gets their weights only encrypted."""
     uplink: UplinkSettings = UplinkSettings()

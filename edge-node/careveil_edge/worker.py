@@ -10,6 +10,8 @@ from careveil_edge.jobs import queue
 from careveil_edge.models.store import MODELS_CHANGED
 from careveil_edge.records.patients import RESCORE
 from careveil_edge.service import Edge
+from careveil_edge.stores import mirror
+from careveil_edge.stores.changes import ERASE
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,7 @@ _FAULT_PAUSE_SECONDS = 5
 _HANDLERS: dict[str, Callable[[Edge, list[str]], None]] = {
     RESCORE: lambda edge, patients: edge.scorer.rescore(patients),
     MODELS_CHANGED: lambda edge, _: edge.scorer.request_outdated(),
+    ERASE: lambda edge, _: mirror.erase(edge),
     NEW_DAY: lambda edge, _: edge.scorer.request_outdated(),
 }
 
@@ -29,6 +32,7 @@ _HANDLERS: dict[str, Callable[[Edge, list[str]], None]] = {
 def run(edge: Edge, stop: threading.Event) -> None:
     """Work until `stop` is set. If the rounds' thread ends first, so does this, for a supervisor to see."""
     from careveil_edge.ensembles import schedule
+    from careveil_edge.stores import training
     from careveil_edge.training import run_until
 
     edge.check_ready()
@@ -37,6 +41,7 @@ def run(edge: Edge, stop: threading.Event) -> None:
     fitting = threading.Thread(target=schedule.run, args=(edge, stop), name="fitting", daemon=True)
     rounds.start()
     fitting.start()
+    threading.Thread(target=training.run, args=(edge, stop), name="stores", daemon=True).start()
     try:
         run_jobs(edge, stop, carry_on=rounds.is_alive)
     finally:

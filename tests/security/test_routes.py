@@ -52,12 +52,16 @@ WHO_MAY_CALL = {
     },
     "dashboard": {
         "* /sign-in*|/sign-out|/signed-out|/bootstrap/static/*": ANYONE,
-        "* /|/search|/patients/*": "clinician",
+        "* /search|/patients/*": "clinician",
+        "GET /population": "clinician researcher",
+        "GET /|/models*": "clinician researcher site-admin privacy-officer",
+        "POST /site/runs/*": "site-admin",
+        "* /site*": "site-admin privacy-officer",
     },
     "cloud": {
         "POST /api/v1/enrolment": INVITED,
         "* /api/v1/enrolment|/api/v1/news|/api/v1/offers*|/api/v1/releases/*": SITE,
-        "* /api/v1/circuits/*|/api/v1/keys*|/api/v1/jobs/*": SITE,
+        "* /api/v1/circuits/*|/api/v1/keys*|/api/v1/jobs/*|/api/v1/stores*": SITE,
         "* /api/v1/runs*|/api/v1/models*|/api/v1/hosted/*": "researcher",
     },
 }

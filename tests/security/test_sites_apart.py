@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from careveil.encrypted_training.owner import Owner
+from careveil.encrypted_training.shape import Shape
 from careveil.errors import CareveilError, NotFoundError
 from careveil_cloud.jobs.worker import work_once
 from careveil_cloud.registry import models
@@ -30,6 +32,9 @@ def owned(tmp_path_factory):
             models.promote(consortium.cloud, change, "easts", 1, user="east")
         run = consortium.submit(sites=["east", "north", "south"])
         ids = {"keys_id": keys.path.rpartition("/")[2], "job_id": json.loads(job)["id"], "run": run, "name": "easts"}
+        owner = Owner(Shape(3, (True,)))
+        send(east, "POST", "/api/v1/stores", owner.evaluation_keys())
+        ids |= {"store": owner.key_id, "block": "0" * 32, "study": "relapse"}
         yield consortium, ids, request
 
 

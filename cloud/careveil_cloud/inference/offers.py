@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, select
 
 from careveil import trust
-from careveil.errors import InputError
+from careveil.errors import ConflictError, InputError
 from careveil.service.database import upsert
 from careveil.wire.serving_pb2 import CircuitOffer, Listing
 from careveil_cloud.hosting import quotas
@@ -47,6 +47,8 @@ def _spec(connection: Connection, found: models.Version, batch: int) -> bytes | 
 
 def _compile(cloud: Cloud, found: models.Version, batch: int) -> bytes | None:
     with cloud.database.read() as connection:
+        if found.serving == "sealed":
+            raise ConflictError(f"only its site can open {found.name}; `careveil site download` fetches it there")
         if found.serving == "hosted":
             order = orders.Compile(models.withheld(connection, found), batch, found.provenance["protection"])
         else:

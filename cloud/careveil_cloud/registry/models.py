@@ -29,7 +29,7 @@ _HIGHEST_VERSION = 2**31 - 1
 class Version:
     name: str
     version: int
-    serving: Literal["download", "hosted"]
+    serving: Literal["download", "hosted", "sealed"]
     is_current: bool
     sha256: str
     created: datetime
@@ -49,11 +49,12 @@ def add(
     provenance: Mapping[str, Any],
     withheld: bytes | None = None,
     site: str | None = None,
+    sealed: bool = False,
 ) -> int:
     """Sign and store the next version of `name`. Sites use it once it is promoted.
 
     `offered` is what sites download. For a hosted model that is its public description, and `withheld`, which no
-    route of the registry returns, is the model itself.
+    route of the registry returns, is the model itself. A `sealed` model is encrypted under the key of its `site`.
     """
     if not re.fullmatch(_NAME, name):
         raise InputError(f'a model\'s name is 1 to 63 small letters, digits, hyphens and underscores, found "{name}"')
@@ -66,7 +67,7 @@ def add(
     described = {
         "name": name,
         "version": version,
-        "serving": "download" if withheld is None else "hosted",
+        "serving": "sealed" if sealed else "download" if withheld is None else "hosted",
         "sha256": hashlib.sha256(offered).hexdigest(),
         "provenance": json.dumps(dict(provenance)),
     }

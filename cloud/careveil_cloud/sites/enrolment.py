@@ -19,6 +19,7 @@ from careveil_cloud.changes import NEWS
 from careveil_cloud.runs.tables import members, runs
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.tables import invitations, sites
+from careveil_cloud.stores.tables import stores
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def revoke(cloud: Cloud, site: str, user: str) -> None:
         revoked = connection.execute(update(sites).where(sites.c.name == site).values(revoked=time.time())).rowcount
         if not withdrawn and not revoked:
             raise NotFoundError(f"no site is called {site}")
+        # The site could no longer have a patient erased from them.
+        connection.execute(delete(stores).where(stores.c.site == site))
         cloud.audit.record(connection, user, "site.revoke", site=site)
         change.announce(NEWS)
 

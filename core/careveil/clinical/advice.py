@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from careveil.clinical.reports import Interval, Prediction, Report
 
-Source = Literal["federated", "hosted", "local"]
+Source = Literal["federated", "hosted", "encrypted", "local"]
 
 CAUTION = (
     "These figures show what went together in past patients with similar scores. They are no proof of benefit: "

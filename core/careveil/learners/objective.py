@@ -25,6 +25,7 @@ _FOR_NUMBERS = {"svm": losses.SquaredTube, "median": losses.Median, "huber": los
 _SUITS: dict[str, tuple[str, ...]] = {
     "logistic": ("binary", "multiclass"),
     **dict.fromkeys(("svm", "trees", "mlp", "lr-mlp", "svm-mlp"), ("binary", "multiclass", "continuous")),
+    "bounded-logistic": ("binary",),
     "median": ("continuous",),
     "huber": ("continuous",),
     "hazard": ("survival",),

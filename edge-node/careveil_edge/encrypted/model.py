@@ -18,6 +18,7 @@ from careveil.wire.serving_pb2 import CircuitOffer, KeyUpload, Listing
 from careveil_edge.encrypted import batches
 from careveil_edge.encrypted.jobs import Jobs
 from careveil_edge.encrypted.keys import Circuit, Keys, is_kept, keys_for, new_keys
+from careveil_edge.models import store
 from careveil_edge.service import Edge
 
 _NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
@@ -41,6 +42,10 @@ class EncryptedModel:
         """The version that is current now. Once it no longer is, `scores` raises `ConflictError`."""
         if not re.fullmatch(_NAME, name):
             raise NotFoundError("a model's name is 1 to 63 small letters, digits, hyphens and underscores")
+        with edge.database.read() as connection:
+            sealed = store.unsealed(connection, name)
+        if sealed is not None:
+            return cls.own(edge, sealed)
         first, remaining = _offer(edge, name, 1)
 
         def circuit(batch: int) -> Circuit:

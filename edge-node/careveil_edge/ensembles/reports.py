@@ -80,10 +80,11 @@ def _judged(entry: Entry, member: Member, targets: list[TargetReport]) -> Iterat
             target.weight = 1 / len(present)
         if fit and member.id in fit.performances:
             target.performance = fit.performances[member.id][index]
+        if fit and member.id in fit.surrogates:
+            target.surrogate = target.surrogate or fit.surrogates[member.id][index]
         if fit and isinstance(member.model, LocalModel):
             if estimator := member.model.estimators[index]:
                 target.learner, target.trials = estimator.learner, fit.trials[index]
-                target.surrogate = fit.surrogates[index]
             else:
                 target.weight = None
         yield target

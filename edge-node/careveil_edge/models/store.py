@@ -16,6 +16,7 @@ from careveil.errors import InputError, NotFoundError, RefusedError
 from careveil.model import Model
 from careveil.wire.federation_pb2 import Download, Listed, Release, Signed
 from careveil_edge.jobs import queue
+from careveil_edge.models import sealing
 from careveil_edge.models.tables import models
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ MODELS_CHANGED = "models-changed"
 class Held:
     name: str
     version: int
-    serving: Literal["download", "hosted"]
+    serving: Literal["download", "hosted", "sealed"]
     sha256: str
     provenance: dict[str, Any]
     received: datetime
@@ -68,10 +69,14 @@ def content(connection: Connection, name: str) -> bytes:
 
 def active_models(connection: Connection) -> dict[str, Model]:
     """The models that the site runs itself, by `Held.id`."""
-    query = (
-        select(*models.c["name", "version", "content"]).where(models.c.serving == "download").order_by(models.c.name)
-    )
+    query = select(*models.c["name", "version", "content"]).where(models.c.serving != "hosted").order_by(models.c.name)
     return {f"{row.name}/{row.version}": Model.from_bytes(row.content) for row in connection.execute(query)}
+
+
+def unsealed(connection: Connection, name: str) -> Model | None:
+    """The model of that name, if it is the site's own, which the cloud holds only encrypted."""
+    found = connection.scalar(select(models.c.content).filter_by(name=name, serving="sealed"))
+    return None if found is None else Model.from_bytes(found)
 
 
 def surrogates(connection: Connection, name: str) -> Surrogates | None:
@@ -114,6 +119,14 @@ def put(edge: "Edge", cloud_key: bytes, wanted: Listed, download: Download) -> N
     release = verify(cloud_key, wanted, download)
     row = {name: getattr(release, name) for name in ("name", "version", "serving", "sha256", "provenance")}
     row |= {"received": time.time(), "release": download.release.SerializeToString(), "content": download.content}
+    if release.serving == "sealed":
+        from careveil.explanations.surrogates import of_model
+
+        # The cloud cannot open it, so its surrogates are fitted here.
+        row["content"] = sealing.unseal(edge, download.content)
+        row["surrogates"] = of_model(
+            f"{release.name}/{release.version}", Model.from_bytes(row["content"])
+        ).model_dump_json()
     with edge.database.write() as connection:
         edge.audit.record(connection, "cloud", "model.store", model=release.name, version=release.version)
         drop(connection, release.name)

@@ -11,6 +11,7 @@ from careveil.service.database import upsert
 from careveil_edge import ledger
 from careveil_edge.jobs import queue
 from careveil_edge.records.tables import patients, records, table_rows
+from careveil_edge.stores.changes import withdraw
 
 RESCORE = "rescore"
 """The kind of job that every change to a patient's data asks for."""
@@ -58,6 +59,7 @@ def mark_withdrawn(connection: Connection, patient: str) -> None:
     """Record that nothing is held under this pseudonym any more."""
     gone = {"present": False, "revision": patients.c.revision + 1, "withdrawn_at": time.time()}
     connection.execute(update(patients).where(patients.c.patient == patient).values(gone))
+    withdraw(connection, patient)
 
 
 def merge(connection: Connection, change: Merge) -> bool:
@@ -96,6 +98,8 @@ def set_consent(connection: Connection, consent: Consent) -> bool:
         return False
     changed = update(patients).where(this).values(training=consent.training, consent_version=version)
     connection.execute(changed if consent.training else changed.values(withdrawn_at=time.time()))
+    if not consent.training:
+        withdraw(connection, patient)
     return True
 
 

@@ -16,6 +16,7 @@ from careveil.federation import Participant, Plan
 from careveil_edge.ledger.charges import charge
 from careveil_edge.records.training import held_out, training_frame, withdrawn
 from careveil_edge.service import Edge
+from careveil_edge.stores.padded import plan_at_site
 from careveil_edge.studies.offers import Offered
 from careveil_edge.studies.policy import read_policy
 from careveil_edge.training.tables import cohorts, findings, positions
@@ -41,7 +42,8 @@ class Cohort:
     def participant(self) -> Participant:
         held = held_out(self.edge, self.pseudonyms, self.plan.study.learner.holdout)
         key = hmac.digest(self.edge.secret("input-noise"), self.run.encode(), "sha256")
-        return Participant(self.plan, self.matrix, pseudonyms=self.pseudonyms, held_out=held, noise_key=key)
+        plan = plan_at_site(self.edge, self.plan, self.run, self.has_lost_someone)
+        return Participant(plan, self.matrix, pseudonyms=self.pseudonyms, held_out=held, noise_key=key)
 
     @property
     def warnings(self) -> list[str]:

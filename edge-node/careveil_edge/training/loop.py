@@ -13,6 +13,7 @@ from careveil.model import Model
 from careveil.wire.federation_pb2 import Listed
 from careveil_edge.models import store
 from careveil_edge.service import Edge
+from careveil_edge.stores.changes import release
 from careveil_edge.studies import offers
 from careveil_edge.studies.offers import Offered
 from careveil_edge.studies.tables import offers as offer_table
@@ -110,6 +111,7 @@ def _see_through(edge: Edge, offered: Offered, rounds: Rounds, stop: threading.E
     with edge.database.write() as connection:
         for table in (cohorts, positions):
             connection.execute(delete(table).where(table.c.run == offered.run))
+        release(connection, offered.run)
         if figures is not None:
             connection.execute(update(findings).where(findings.c.run == offered.run).values(figures=figures))
     news.sync_offers(edge)

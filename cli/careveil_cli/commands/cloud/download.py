@@ -17,6 +17,8 @@ def command(directory: Path, name: str, version: int | None, out: Path) -> None:
 
     with Cloud(directory).database.read() as connection:
         found = models.find(connection, name, version)
+        if found.serving == "sealed":
+            raise click.ClickException(f"{name} is encrypted under the key of {found.site}, and only it can open it")
         is_hosted = found.serving == "hosted"
         out.write_bytes(models.withheld(connection, found) if is_hosted else models.download(connection, found).content)
     say(f"Wrote version {found.version} of {name} to {out}")

@@ -1,0 +1,1 @@
+"""Keep rows in the cloud, encrypted, and have it train on them."""

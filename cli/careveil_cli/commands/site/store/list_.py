@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.listing import json_option, print_json, print_table
+from careveil_cli.terminal import DIRECTORY, say
+
+
+@click.command()
+@click.argument("directory", type=DIRECTORY)
+@json_option
+def command(directory: Path, as_json: bool) -> None:
+    """List the site's stores, their trainings, and what is used of the quota."""
+    from contextlib import closing
+
+    from careveil_edge.service import Edge
+    from careveil_edge.stores.listing import list_stores
+
+    with closing(Edge(directory)) as edge:
+        listing = list_stores(edge)
+    if as_json:
+        print_json(listing)
+        return
+    print_table(
+        ["study", "rows", "patients", "in the cloud", "size", "training", "steps", "outcome"],
+        [(s.study, s.rows, s.patients, s.cloud, _size(s.size), s.training, s.steps, s.outcome) for s in listing.stores],
+    )
+    say(
+        "The cloud does not answer."
+        if listing.quota is None
+        else f"{_size(listing.used)} of {_size(listing.quota)} used."
+    )
+    if listing.erasure_pending:
+        say("The cloud has not yet confirmed an erasure. The site's worker asks until it does.")
+
+
+def _size(count: int | None) -> str | None:
+    return None if count is None else f"{count / 1e6:,.0f} MB"

@@ -1,0 +1,59 @@
+"""One step's gradient, as a job."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from careveil.encrypted_training.server import Block, Server
+from careveil_cloud.jobs.store import Job
+from careveil_cloud.service import Cloud
+from careveil_cloud.stores import contents
+from careveil_cloud.stores.contents import Store
+
+IDLE_SECONDS = 30.0
+"""How long a store stays in a worker's memory after its last step, and so how long an erased block can."""
+_MOST_READY = 8
+
+
+@dataclass
+class _Ready:
+    server: Server
+    blocks: dict[str, Block] = field(default_factory=dict)
+    expiry: threading.Timer | None = None
+
+
+_ready: dict[tuple[str, str], _Ready] = {}
+
+
+def run(cloud: Cloud, job: Job, payload: bytes) -> bytes:
+    with cloud.database.read() as connection:
+        store = contents.find_whole(connection, str(job.site), job.arguments["store"], job.arguments["edition"])
+        name = store.site, store.id
+        ready = _ready.pop(name, None) or _Ready(Server(contents.keys_of(connection, store)))
+    if ready.expiry:
+        ready.expiry.cancel()
+    ready.blocks = {block: ready.blocks[block] for block in store.manifest if block in ready.blocks}
+    reply = ready.server.gradient(payload, lambda: _blocks(cloud, store, ready))
+    if len(_ready) < _MOST_READY:
+        _ready[name], ready.expiry = ready, threading.Timer(IDLE_SECONDS, _ready.pop, (name, None))
+        ready.expiry.daemon = True
+        ready.expiry.start()
+    return reply
+
+
+def undo(connection: Connection, job: Job) -> None:
+    """A step changes nothing in the cloud."""
+
+
+def _blocks(cloud: Cloud, store: Store, ready: _Ready) -> Iterator[Block]:
+    for name in store.manifest:
+        if (block := ready.blocks.get(name)) is None:
+            with cloud.database.read() as connection:
+                content = contents.block_of(connection, store, name)
+            block = ready.server.load(content)
+            kept = sum(len(each.blocks) * each.server.block_memory for each in [ready, *_ready.values()])
+            if kept + ready.server.block_memory <= cloud.settings.stores.cache_bytes:
+                ready.blocks[name] = block
+        yield block

@@ -1,0 +1,43 @@
+"""What a site and the cloud say to each other about stores, as JSON. Its version is in the routes: /api/v1/."""
+
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from careveil.model.file import reading
+
+ID = r"^[0-9a-f]{32}$"
+MOST_BLOCKS = 4096
+
+T = TypeVar("T")
+
+
+class Blocks(msgspec.Struct):
+    ids: Annotated[list[Annotated[str, msgspec.Meta(pattern=ID, max_length=32)]], msgspec.Meta(max_length=MOST_BLOCKS)]
+
+
+class Held(msgspec.Struct):
+    id: Annotated[str, msgspec.Meta(pattern=ID)]
+    edition: int
+    blocks: int
+    lacking: int
+    size: int
+
+
+class Holdings(msgspec.Struct):
+    stores: list[Held]
+    quota: int
+
+    @property
+    def used(self) -> int:
+        return sum(store.size for store in self.stores)
+
+
+class Registered(msgspec.Struct):
+    name: str
+    version: int
+
+
+def read(content: bytes, kind: type[T]) -> T:
+    with reading(f"a Careveil message of the kind {kind.__name__}"):
+        return msgspec.json.decode(content, type=kind)

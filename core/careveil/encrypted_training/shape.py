@@ -1,0 +1,158 @@
+"""The sizes, parameters and layout of a store: all that the side that computes knows about it.
+
+Rows are kept in blocks, as generalised diagonals. Two columns share a slot as one complex number, and ciphertext `k` of
+a block holds pair `(i + k) mod period` of row `i`. So one ciphertext of weights, rotated, meets every column, and one
+ciphertext brings the gradient back. A network's block repeats each row in several lanes, one for each hidden unit.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import msgspec
+
+from careveil.errors import InputError, TooLargeError
+from careveil.he.envelope import Envelope
+from careveil.he.ring import Ring, ring
+from careveil.he.serial import size_limit
+from careveil.he.tiling import pieces, power_of_two
+from careveil.model.file import reading
+
+MOST_COLUMNS = 256
+MOST_SCORES = 16
+MOST_UNITS = 64
+MOST_GROUPS = 4
+"""The ciphertexts that the weights of one score take."""
+
+_DEGREE = 8192
+# Two primes hold the gradient, one is spent on each product before the last, and the final one switches keys.
+_LINEAR_PRIMES = (40, 40, 28, 28, 34, 48)
+_NETWORK_PRIMES = (36, 36, 26, 26, 26, 28, 40)
+REPLY_LEVEL = 2
+
+
+@dataclass(frozen=True)
+class Shape:
+    columns: int
+    """The column of ones included."""
+    cubic: tuple[bool, ...]
+    """For each score, whether a cubic stands between it and its target."""
+    units: int = 1
+    """The hidden units of each score, or 1 for a linear model."""
+    lanes: int = 1
+    """How many units share a ciphertext."""
+    version: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        if not (0 < self.columns <= MOST_COLUMNS and 0 < self.scores <= MOST_SCORES):
+            raise InputError(
+                f"a store holds up to {MOST_COLUMNS - 1} columns, missing marks included, and {MOST_SCORES} targets; "
+                f"found {self.columns - 1} and {self.scores}"
+            )
+        whole = all(0 < size <= MOST_UNITS and size == power_of_two(size) for size in (self.units, self.lanes))
+        fits = whole and (
+            2 <= self.groups <= MOST_GROUPS and not any(self.cubic) if self.is_network else self.lanes == 1
+        )
+        if not fits:
+            raise InputError(f"a network on ciphertexts has one hidden layer of 2, 4, 8, 16, 32 or {MOST_UNITS} units")
+
+    @classmethod
+    def of_network(cls, columns: int, scores: int, units: int, rows: int) -> Self:
+        """With more lanes than the least only while the rows still fit one block, since each lane is a copy of them."""
+        lanes = min(units // 2, _DEGREE // 2 // power_of_two(max(rows, columns)))
+        return cls(columns, (False,) * scores, units, max(lanes, units // MOST_GROUPS, 1))
+
+    @classmethod
+    def from_bytes(cls, content: bytes | memoryview) -> Self:
+        with reading("the shape of a Careveil store"):
+            return msgspec.json.decode(content, type=cls)
+
+    def to_bytes(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
+    @property
+    def scores(self) -> int:
+        return len(self.cubic)
+
+    @property
+    def is_network(self) -> bool:
+        return self.units > 1
+
+    @property
+    def groups(self) -> int:
+        return self.units // self.lanes
+
+    @property
+    def period(self) -> int:
+        return power_of_two(pieces(self.columns, 2))
+
+    @property
+    def rows(self) -> int:
+        """In a block."""
+        return _DEGREE // 2 // self.lanes
+
+    @property
+    def ring(self) -> Ring:
+        return ring(_DEGREE, self._primes)
+
+    def rotation(self, slots: int) -> int:
+        """The Galois element that rotates to the left."""
+        return pow(3, slots % (_DEGREE // 2), 2 * _DEGREE)
+
+    @property
+    def conjugation(self) -> int:
+        return 2 * _DEGREE - 1
+
+    @property
+    def row_fold(self) -> list[int]:
+        """The Galois elements whose images, added in turn, complete a sum over all rows in every slot."""
+        return [self.rotation(self.period * self.lanes << each) for each in _doublings(self.rows // self.period)]
+
+    def lane_fold(self, direction: int) -> list[int]:
+        """Those that add up a row's lanes in its first one (1), or spread its first lane over the others (-1)."""
+        return [self.rotation(direction << each) for each in _doublings(self.lanes)]
+
+    @property
+    def galois_elements(self) -> list[int]:
+        folds = [*self.row_fold, *self.lane_fold(1), *self.lane_fold(-1)]
+        return sorted({self.conjugation, self.rotation(self.lanes), *folds})
+
+    def open_block(self, content: bytes, key: str) -> Envelope:
+        """The diagonals, and then each score's weights of rows and weighted targets. They are not looked into."""
+        return self._open(content, "block of rows", key, self.period + 2 * self.scores)
+
+    def open_request(self, content: bytes, key: str) -> Envelope:
+        """For each score, its groups of weights, and then the coefficients of its cubic if it has one."""
+        return self._open(content, "training request", key, self.scores * self.groups + 4 * sum(self.cubic))
+
+    def open_reply(self, content: bytes, key: str) -> Envelope:
+        return self._open(content, "training reply", key, self.scores * self.groups)
+
+    @property
+    def _primes(self) -> tuple[int, ...]:
+        return _NETWORK_PRIMES if self.is_network else _LINEAR_PRIMES
+
+    def _open(self, content: bytes, kind: str, key: str, parts: int) -> Envelope:
+        if len(content) > parts * size_limit(_DEGREE, len(self._primes)):
+            raise TooLargeError(f"the {kind} is larger than its ciphertexts can be")
+        envelope = Envelope.open(content, kind, circuit=self.digest, key=key)
+        if len(envelope.parts) != parts:
+            raise InputError(f"the {kind} does not have the number of ciphertexts that this store needs")
+        return envelope
+
+
+def open_keys(content: bytes) -> tuple[Shape, Envelope]:
+    """The message that begins a store: its shape, the relinearisation key and the rotation keys."""
+    with reading("a Careveil set of training keys"):
+        envelope = Envelope.open(content, "set of training keys")
+        shape, _, _ = envelope.parts
+    return Shape.from_bytes(shape), envelope
+
+
+def _doublings(count: int) -> range:
+    return range(count.bit_length() - 1)

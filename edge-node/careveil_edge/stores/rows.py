@@ -1,0 +1,177 @@
+"""The site's record of what each of its stores holds. The cloud's copy follows it."""
+
+import hmac
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count, groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select
+
+from careveil.encrypted_training.design import Design, Kind
+from careveil.encrypted_training.messages import MOST_BLOCKS
+from careveil.encrypted_training.owner import Owner
+from careveil.encrypted_training.step import Examples
+from careveil.errors import ConflictError, NotFoundError, TooLargeError
+from careveil.features import PATIENT, encode
+from careveil.federation.messages import Position
+from careveil.federation.stages import State
+from careveil.study import Study
+from careveil_edge.jobs import queue
+from careveil_edge.records.training import Withdrawals, held_out, training_frame
+from careveil_edge.service import Edge
+from careveil_edge.stores.changes import ERASE, new_edition
+from careveil_edge.stores.remote import Remote
+from careveil_edge.stores.tables import stored_rows, stores
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    rows: int
+    added: int
+    removed: int
+    notes: tuple[str, ...]
+    """What was wrong with the data."""
+
+
+@dataclass(frozen=True, eq=False)
+class Edition:
+    """A store at one moment."""
+
+    design: Design
+    examples: Examples
+    remote: Remote
+
+
+def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *, replace: bool = False) -> Refreshed:
+    """Begin the study's store, or append the rows that it lacks and drop those that the records no longer give.
+
+    Held-out patients are left out, so that they can judge the model. `replace` begins anew, with a new key.
+    """
+    with edge.database.read() as connection:
+        since, frame = Withdrawals(connection), training_frame(connection, study).frame
+    frame = frame.filter(pl.Series(~held_out(edge, frame[PATIENT].to_list(), study.learner.holdout)))
+    whole = encode(study, frame, strict=False)
+    frame = frame.filter(pl.Series(np.isfinite(whole.y).any(axis=1)))
+    matrix, owners = (
+        whole if len(frame) == len(whole.x) else encode(study, frame, strict=False),
+        frame[PATIENT].to_list(),
+    )
+    with edge.database.write() as connection:
+        # First, so that the audit log's lock makes an erasure and this take turns.
+        edge.audit.record(connection, user, "store.upload", sorted(set(owners)), study=study.name)
+        if replace:
+            _forget(connection, study.name)
+        if connection.scalar(select(stores.c.id).filter_by(name=study.name)) is None:
+            _begin(connection, Design.of(study, matrix, learner))
+        store, design, _ = _read(connection, study.name)
+        if design.study.digest != study.digest or learner not in (None, design.kind):
+            raise ConflictError(f"the store of {study.name} was begun for another study file or learner; use --replace")
+        if len(owners) > MOST_BLOCKS * design.shape.rows:
+            raise TooLargeError(f"this store holds {MOST_BLOCKS * design.shape.rows:,} rows at most")
+        gone, numbers = since.later(connection), design.examples(matrix).to_array().astype("<f8")
+        wanted = [(owner, row.tobytes()) for owner, row in zip(owners, numbers, strict=True) if owner not in gone]
+        added, removed = _make_equal(connection, store.id, wanted)
+    return Refreshed(len(wanted), added, removed, whole.notes)
+
+
+def forget(edge: Edge, user: str, name: str) -> None:
+    """Delete a store's key and rows, and any training on it. A model that was trained on it stays."""
+    with edge.database.write() as connection:
+        edge.audit.record(connection, user, "store.delete", study=name)
+        find(connection, name)
+        _forget(connection, name)
+    edge.database.scrub()
+
+
+def edition_of(edge: Edge, name: str) -> Edition:
+    with edge.database.read() as connection:
+        store, design, owner = _read(connection, name)
+        query = select(stored_rows.c.position, stored_rows.c.numbers).filter_by(store=store.id).order_by("position")
+        rows = connection.execute(query).all()
+    shape = design.shape
+
+    def examples(content: bytes) -> Examples:
+        return Examples.from_array(shape, np.frombuffer(content, "<f8").reshape(-1, shape.columns + 2 * shape.scores))
+
+    def check(connection: Connection) -> None:
+        if connection.scalar(select(stores.c.edition).filter_by(id=store.id)) != store.edition:
+            raise ConflictError(f"the store of {name} has just changed; try again")
+
+    contents = {
+        number: b"".join(row.numbers for row in block)
+        for number, block in groupby(rows, lambda row: row.position // shape.rows)
+    }
+    # A keyed hash of its rows names a block, so a change reaches the cloud as a new block in place of an old one.
+    blocks = {
+        hmac.digest(store.owner, b"%d " % number + content, "sha256")[:16].hex(): examples(content)
+        for number, content in contents.items()
+    }
+    remote = Remote(edge, name, store.edition, owner, blocks, check)
+    return Edition(design, examples(b"".join(contents.values())), remote)
+
+
+def find(connection: Connection, name: str) -> Row[Any]:
+    store = connection.execute(select(stores).filter_by(name=name)).first()
+    if store is None:
+        raise NotFoundError(
+            f'the site has no store for a study called "{name}"; `careveil site store upload` makes one'
+        )
+    return store
+
+
+def study_of(connection: Connection, name: str) -> Study | None:
+    text = connection.scalar(select(stores.c.study).filter_by(name=name))
+    return None if text is None else Study.model_validate_json(text)
+
+
+def state_to_bytes(state: State) -> bytes:
+    return Position("", 0, 0, 0, state).to_bytes()
+
+
+def state_from_bytes(content: bytes) -> State:
+    return Position.from_bytes(content, "").state
+
+
+def _begin(connection: Connection, design: Design) -> None:
+    owner, study = Owner(design.shape), design.study
+    row = {"id": owner.key_id, "name": study.name, "edition": 0, "study": study.model_dump_json(exclude_unset=True)}
+    connection.execute(
+        insert(stores), row | {"statistics": state_to_bytes(design.statistics), "owner": owner.to_bytes()}
+    )
+
+
+def _forget(connection: Connection, name: str) -> None:
+    if connection.execute(delete(stores).filter_by(name=name)).rowcount:
+        queue.request(connection, ERASE, [""])
+
+
+def _read(connection: Connection, name: str) -> tuple[Row[Any], Design, Owner]:
+    store = find(connection, name)
+    owner = Owner.from_bytes(store.owner)
+    return store, Design(Study.model_validate_json(store.study), owner.shape, state_from_bytes(store.statistics)), owner
+
+
+def _make_equal(connection: Connection, store: str, wanted: list[tuple[str, bytes]]) -> tuple[int, int]:
+    """A row that stays keeps its position, so only the blocks that change are sent again."""
+    held: dict[tuple[str, bytes], list[int]] = defaultdict(list)
+    for row in connection.execute(select(stored_rows).filter_by(store=store)):
+        held[row.patient, row.numbers].append(row.position)
+    kept, new = set(), []
+    for each in wanted:
+        if held.get(each):
+            kept.add(held[each].pop())
+        else:
+            new.append(each)
+    if old := [{"at": position} for positions in held.values() for position in positions]:
+        connection.execute(delete(stored_rows).filter_by(store=store, position=bindparam("at")), old)
+        queue.request(connection, ERASE, [""])
+    if new:
+        free = (position for position in count() if position not in kept)
+        rows = [{"store": store, "position": next(free), "patient": name, "numbers": numbers} for name, numbers in new]
+        connection.execute(insert(stored_rows), rows)
+    if old or new:
+        new_edition(connection, store)
+    return len(new), len(old)

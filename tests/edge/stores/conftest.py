@@ -1,0 +1,3 @@
+from tests.stores import cloud
+
+__all__ = ["cloud"]
