@@ -112,6 +112,12 @@ def upgrade() -> None:
         info={"patient_data": True},
     )
     op.create_table(
+        "gene_lists",
+        sa.Column("sha256", sa.String(length=64), nullable=False),
+        sa.Column("genes", sa.Text(), nullable=False, comment="An assay's, as a JSON list"),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_gene_lists")),
+    )
+    op.create_table(
         "hosted_answers",
         sa.Column("patient", sa.String(length=64), nullable=False),
         sa.Column("model", sa.String(length=80), nullable=False),
@@ -314,6 +320,22 @@ def upgrade() -> None:
         sa.Column("owner", sa.LargeBinary(), nullable=False, comment="Secret: the key of the ciphertexts"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_stores")),
         sa.UniqueConstraint("name", name=op.f("uq_stores_name")),
+    )
+    op.create_table(
+        "genomes",
+        sa.Column(
+            "patient",
+            sa.String(length=64),
+            nullable=False,
+            comment="Of pseudonyms that were merged, the latest genome counts",
+        ),
+        sa.Column("received", sa.Double(), nullable=False),
+        sa.Column("gene_list", sa.String(length=64), nullable=False),
+        sa.Column("calls", sa.LargeBinary(), nullable=False, comment="A careveil.genomes.packing.Packed"),
+        sa.Column("tumour_type", sa.Text(), nullable=True, comment="The latest answer for this genome, as JSON"),
+        sa.ForeignKeyConstraint(["gene_list"], ["gene_lists.sha256"], name=op.f("fk_genomes_gene_list")),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_genomes")),
+        info={"patient_data": True},
     )
     op.create_table(
         "run_cohorts",
