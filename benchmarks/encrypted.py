@@ -18,8 +18,9 @@ from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
-from benchmarks.encrypted_models import bounds, logistic, square_network, tumour_network, wdbc
+from benchmarks.encrypted_models import bounds, logistic, square_network, wdbc
 from benchmarks.encrypted_tenseal import ERROR, best_peer
+from benchmarks.genomes import tumour_network
 from benchmarks.report import duration, median_seconds, print_table, size
 from careveil import Model, he
 from careveil.model.arrays import Floats

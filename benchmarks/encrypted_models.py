@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from careveil.model import Affine, Model, Output, Square, convolution, side_by_side
+from careveil.model import Affine, Model, Output, Square
 from careveil.model.arrays import Floats
 
 CLASS = [Output("prediction", "logistic")]
@@ -57,20 +57,3 @@ def square_network(x: Floats, y: Floats, hidden: Sequence[int] = (16,)) -> Model
     first, *rest = layers(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x)
     chain = [scaling.then(first), *(layer for affine in rest for layer in (Square(), affine))]
     return Model.from_layers(chain, bounds(x), outputs=CLASS)
-
-
-def tumour_network(channels: int = 16, lengths: tuple[int, int] = (1024, 2286)) -> tuple[Model, Floats]:
-    """The shape of OGHE (Colombo et al.), and synthetic genomes. The kernels are random; the last layer is fitted."""
-    generator = np.random.default_rng(0)
-    kind = generator.integers(11, size=330)
-    copies = np.clip(np.rint(generator.normal(generator.normal(0, 0.5, (11, lengths[0]))[kind])), -2, 2)
-    mutated = generator.random((len(kind), lengths[1])) < generator.beta(0.3, 6, (11, lengths[1]))[kind]
-    x = np.hstack([copies, mutated * generator.choice([0.2, 0.5, 0.9, 1.0], mutated.shape)])
-    kernels = generator.uniform(-0.25, 0.25, (2, channels, 17))
-    first = side_by_side(
-        *(convolution(k[:, 1:], k[:, 0], length=n, stride=8) for k, n in zip(kernels, lengths, strict=True))
-    )
-    fitted = LogisticRegression(max_iter=200).fit(first(x) ** 2, kind)
-    ends = (np.repeat([-2, 0], lengths), np.repeat([2, 1], lengths))
-    layers = [first, Square(), Affine(fitted.coef_, fitted.intercept_)]
-    return Model.from_layers(layers, ends, outputs=[Output("site", "logistic", tuple(range(11)))]), x

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from careveil.service.settings import ServiceSettings
 from careveil_edge.ensembles.settings import PredictionSettings
 from careveil_edge.stores.settings import StoreSettings
@@ -13,6 +15,6 @@ class EdgeSettings(ServiceSettings):
     worker_elsewhere: bool = False
     """For the API's container: the worker has other libraries, so it alone declines the runs that need an extra."""
     stores: StoreSettings = StoreSettings()
-    tumour_models: dict[str, Path] = {}
+    tumour_models: dict[str, Path] = Field(default_factory=dict)
     """The site's own models of tumour type: a file for each name. The cloud gets their weights only encrypted."""
     uplink: UplinkSettings = UplinkSettings()

@@ -1,13 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from careveil_cli.terminal import FILE, progress, say
-
-if TYPE_CHECKING:
-    from careveil.model import Model
-    from careveil.model.arrays import Floats
+from careveil_cli import scoring
+from careveil_cli.terminal import FILE, say
 
 
 @click.command()
@@ -27,22 +23,7 @@ def command(model_file: Path, table: Path, encrypted: bool) -> None:
     frame = tables.read_table(table)
     with tables.about(table):
         x, notes = model_inputs(frame, model.preprocessing, model.study)
-        scores = _encrypted_scores(model, x) if encrypted and len(x) else model.scores(x)
+        scores = scoring.here(model, x) if encrypted and len(x) else model.scores(x)
     for note in notes:
         say(note)
     click.echo(tables.to_csv(prediction_table(frame, model.outputs, scores, model.study)).encode(), nl=False)
-
-
-def _encrypted_scores(model: "Model", x: "Floats") -> "Floats":
-    import numpy as np
-
-    from careveil import he
-
-    circuit = he.compile(model, batch=len(x))
-    client = he.Client(circuit.spec)
-    server = he.Server(circuit, client.evaluation_keys())
-    # A few blocks at a time, since ciphertexts are far larger than their rows.
-    step = 4 * circuit.spec.batch
-    with progress() as shown:
-        starts = shown.track(range(0, len(x), step), description="Scoring encrypted rows")
-        return np.vstack([client.decrypt(server.evaluate(client.encrypt(x[at : at + step]))) for at in starts])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from careveil.study.training import LearnerName
+from careveil_cli import genomes
 from careveil_cli.results import show_results
 from careveil_cli.terminal import FILE, progress, say
 
@@ -17,7 +18,15 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("study_file", metavar="STUDY", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--site", "tables", metavar="TABLE", type=FILE, multiple=True, required=True, help="One site's table.")
+@click.option(
+    "--site",
+    "tables",
+    metavar="TABLE",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    required=True,
+    help="One site's table, or for a study of genomes its folder.",
+)
 @click.option("--out", metavar="MODEL", type=NEW_FILE, required=True, help="Where to write the model.")
 @click.option(
     "--learner", type=click.Choice(get_args(LearnerName), case_sensitive=False), help="In place of the study's."
@@ -50,6 +59,8 @@ def command(
         if not path.parent.is_dir():
             raise click.ClickException(f"{path}: there is no folder {path.parent}")
     written = read_study(study_file)
+    if report and written.genome:
+        raise click.UsageError("--report compares models of tables; for genomes, validate with --holdout")
     if holdout is None:
         # The hybrids choose their epochs on held-out patients.
         wanted = "holdout" in written.learner.model_fields_set or (learner or written.learner.name) in (
@@ -108,15 +119,17 @@ def _matrices(study: "Study", tables: tuple[Path, ...]) -> list["Matrix"]:
 
     from careveil.errors import InputError
     from careveil.features import encode
+    from careveil.genomes.reading import Reading
+    from careveil.genomes.studies import training_frame
     from careveil.tables import read_table
 
     if len({table.resolve() for table in tables}) < len(tables):
         raise InputError("a table is given twice, so its patients would count twice; give each site its own")
     matrices = []
     for table in tables:
-        frame = read_table(table)
+        found = genomes.read([table]) if study.genome else read_table(table)
         try:
-            matrices.append(encode(study, frame))
+            matrices.append(encode(study, training_frame(study, found) if isinstance(found, Reading) else found))
         except InputError as error:
             raise InputError(f"{table}: {error}") from None
         for note in matrices[-1].notes:

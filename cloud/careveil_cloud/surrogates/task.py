@@ -15,7 +15,10 @@ def run(cloud: Cloud, job: Job, payload: bytes) -> bytes:
         found = models.find(connection, job.arguments["name"], job.arguments["version"])
         is_hosted = found.serving == "hosted"
         content = models.withheld(connection, found) if is_hosted else models.download(connection, found).content
-    surrogates = of_model(f"{found.name}/{found.version}", Model.from_bytes(content), coarse=is_hosted)
+    model = Model.from_bytes(content)
+    if model.study and model.study.genome:
+        return b""  # Made-up genomes, with each gene drawn apart, are nothing like real ones.
+    surrogates = of_model(f"{found.name}/{found.version}", model, coarse=is_hosted)
     with cloud.changes.write() as change:
         models.keep_surrogates(cloud, change, found, surrogates.model_dump_json().encode())
     return b""

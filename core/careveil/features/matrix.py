@@ -92,10 +92,10 @@ def encode(study: Study, frame: pl.DataFrame, *, training: bool = True, strict: 
     genomes = _genomes(frame) if study.genome else None
     if genomes is not None:
         x[:] = summaries(genomes)
-    low, high = np.array([(column.low, column.high) for column in inputs]).T
+    low, high = np.array([(column.low, column.high) for column in inputs]).reshape(-1, 2).T
     # The top of a count's range means "so many or more", which is nothing to warn of.
     counted = [not study.genome and study.features[column.feature].summary == "count" for column in inputs]
-    clipped = (x < low) | ((x > high) & ~np.array(counted))
+    clipped = (x < low) | ((x > high) & ~np.array(counted, dtype=bool))
 
     y, time = np.full((2, frame.height, len(study.targets)), np.nan)
     for index, (name, target) in enumerate(targets.items()):

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.errors import InputError
+
 Calls = NDArray[np.uint8]
 """Samples x genes."""
 
@@ -47,6 +49,17 @@ class Genomes:
 
     def only(self, rows: Sequence[int]) -> "Genomes":
         return Genomes(tuple(self.samples[row] for row in rows), self.genes, self.calls[list(rows)], self.listed)
+
+    def one(self, sample: str | None) -> "Genomes":
+        """The sample of that name, or the only one."""
+        if sample is None and len(self.samples) > 1:
+            raise InputError(
+                f"the files hold {len(self.samples):,} samples; name the patient's with `sample`, and check that the "
+                "copy-number table and the mutation file spell it alike"
+            )
+        if sample is not None and sample.strip().upper() not in self.samples:
+            raise InputError("the files hold no sample of that name")
+        return self.only([0 if sample is None else self.samples.index(sample.strip().upper())])
 
 
 def levels_of(calls: Calls) -> Calls:

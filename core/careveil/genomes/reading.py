@@ -29,6 +29,7 @@ class Reading:
     """What the files say about samples: by folded column name, and then by sample."""
     order: tuple[str, ...]
     """The genes in the order of a gene list, or else of the copy-number table."""
+    has_gene_list: bool
     notes: tuple[str, ...]
 
     def column(self, name: str) -> list[str | None] | None:
@@ -109,9 +110,10 @@ class _Files:
         notes = [f"left out {count:,} lines {reason}" for reason, count in self.skipped.items()]
         on_panels = {name: np.isin(list(genes), listed_genes) for name, listed_genes in panels.items()}
         notes += _mark_tested(calls, list(samples), sheet, on_panels, has_mutations=bool(variants))
-        orders = (file.genes for file in self.parsed if isinstance(file, GeneOrder))
-        order = next(orders, list(_numbered(gene for table in tables for gene in table.genes)))
-        return Reading(Genomes(tuple(samples), tuple(genes), calls, len(listed)), dict(sheet), tuple(order), (*notes,))
+        lists = [file.genes for file in self.parsed if isinstance(file, GeneOrder)]
+        order = lists[0] if lists else _numbered(gene for table in tables for gene in table.genes)
+        genomes = Genomes(tuple(samples), tuple(genes), calls, len(listed))
+        return Reading(genomes, dict(sheet), tuple(order), bool(lists), tuple(notes))
 
 
 def _numbered(names: Iterable[str]) -> dict[str, int]:
@@ -165,7 +167,7 @@ def _mark_tested(
         if counted in panels:
             row[~panels[counted] & (row & COPY_NUMBER_BITS == COPY_NUMBERS[0])] &= MUTATION_BITS
         if has_mutations and (sequenced or row.max() > UNMUTATED):
-            tested = panels[sequenced] if sequenced in panels else row > 0
+            tested = panels.get(sequenced, row > 0)
             row |= (tested & (row < UNMUTATED)) * np.uint8(UNMUTATED)
         else:
             unsequenced += 1

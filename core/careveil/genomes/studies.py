@@ -15,8 +15,8 @@ from careveil.study.genome import Genome
 
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "private": {
-        "genome": {"copy_number": 128, "mutations": 48},
-        "learner": {"name": "fcm"},
+        "genome": {"copy_number": 128, "mutations": 24, "copy_number_scale": 0.4, "mutation_scale": 4},
+        "learner": {"name": "fcm", "network": {"learning_rate": 0.03}},
     },
     "exact": {
         "learner": {

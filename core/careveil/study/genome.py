@@ -26,6 +26,14 @@ class Genome(Section):
     genes: tuple[Annotated[str, Field(min_length=1, max_length=40)], ...] = Field(min_length=2, max_length=100_000)
     """The symbols to choose from, in genomic order. They come from an assay or a reference, and not from patients."""
 
+    @property
+    def description(self) -> str:
+        """For the person who approves the study."""
+        return (
+            f"Each patient's tumour genome: copy number and mutations in {len(self.genes):,} genes, of which the model "
+            f"keeps {self.copy_number:,} and {self.mutations:,}."
+        )
+
     def problems(self) -> Iterator[Problem]:
         if len({gene.upper() for gene in self.genes}) < len(self.genes):
             yield ("genes",), "lists a gene twice (letter case does not count)"

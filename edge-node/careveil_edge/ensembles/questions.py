@@ -47,6 +47,8 @@ def sort_out(connection: Connection, own_studies: Iterable[Study]) -> tuple[list
         first = files.setdefault(held.provenance.get("file_sha256", held.sha256), held.id)
         if study is None or sum(output.width for output in outputs) != len(answers_of(study)):
             asides.append(Aside(member, study, "It has no study that says how to read a stored patient."))
+        elif study.genome:
+            asides.append(Aside(member, study, "It reads a genome, and answers on a patient's Tumour type page."))
         elif first != held.id:
             asides.append(Aside(member, study, f"It is the same model as {first}, which is counted once."))
         elif member.model is None and any(output.link == "margin" for output in outputs):

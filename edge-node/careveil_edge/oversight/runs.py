@@ -45,7 +45,7 @@ def proposal_of(edge: Edge, run: str, user: str) -> Proposal:
     study = found.study
     return Proposal(
         **vars(found) | {"run": listed.model_copy(update={"rounds": found.rounds})},
-        description=study.description,
+        description=" ".join(filter(None, [study.description, study.genome and study.genome.description])) or None,
         aggregation=study.privacy.aggregation,
         colluders=study.privacy.colluders,
         features=[_variable(name, each, found.missing[name]) for name, each in study.features.items()],

@@ -43,7 +43,8 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
     owners = frame[PATIENT].to_list() if identified else [f"{_UNNAMED}{at}" for at in range(len(frame))]
     if not all(isinstance(owner, str) and 0 < len(owner) <= 64 for owner in owners):
         raise InputError(f'each row needs a pseudonym in "{PATIENT}"')
-    encode(study, frame.with_columns(pl.Series(PATIENT, owners, pl.String)))
+    # A study of genomes takes only its tumour sites from the table.
+    encode(study.model_copy(update={"genome": None}), frame.with_columns(pl.Series(PATIENT, owners, pl.String)))
     found = {name: find_column(frame, name) for name in study.table_columns}
     kept = pl.DataFrame({name: texts(frame[column]) for name, column in found.items() if column})
 

@@ -18,6 +18,7 @@ from careveil_edge.records.tables import PATIENT_DATA
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
 from careveil_edge.studies.policy import read_policy
+from careveil_edge.tumour import store as genome_store
 from careveil_edge.worklist.marks import marks_about
 
 
@@ -42,6 +43,7 @@ class Export(BaseModel):
     predictions: list[Forecast]
     decisions: list[Decision]
     worklist: list[dict[str, str]]
+    genomes: list[genome_store.ExportedGenome]
     privacy_spent: Spending
 
 
@@ -61,6 +63,7 @@ def export(edge: Edge, user: str, pseudonym: str) -> Export:
             predictions=stored.forecasts(connection, patient),
             decisions=decisions_about(connection, PatientRecord(edge.scorer, patient, facts, edge.now())),
             worklist=marks_about(connection, patient),
+            genomes=genome_store.exported(connection, patient),
             privacy_spent=spending_of(connection, patient, read_policy(connection).limit),
         )
 

@@ -11,12 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from careveil.features import PATIENT, from_facts
+from careveil.features import GENOME, PATIENT, from_facts
 from careveil.study import Study
 from careveil_edge.records.facts import facts_in_parts, read_facts
 from careveil_edge.records.imports import read_rows
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
+from careveil_edge.tumour.store import calls_over
 
 # A withdrawal is stamped before it is committed, so a frame that was read a little later may not have seen it.
 _LONGEST_TRANSACTION_SECONDS = 600
@@ -39,7 +40,11 @@ def training_frame(connection: Connection, study: Study, patients: Collection[st
     if patients is not None:
         willing.intersection_update(patients)
     if not study.reads_facts:
-        return TrainingFrame(read_rows(connection, study).filter(pl.col(PATIENT).is_in(willing)))
+        frame = read_rows(connection, study).filter(pl.col(PATIENT).is_in(willing))
+        if study.genome:
+            calls, has_genome = calls_over(connection, study.genome.genes, frame[PATIENT].to_list())
+            frame = frame.filter(pl.Series(has_genome, dtype=pl.Boolean)).with_columns(pl.Series(GENOME, calls))
+        return TrainingFrame(frame)
     parts = [from_facts(study, facts) for facts in facts_in_parts(connection, willing)]
     return TrainingFrame(pl.concat(parts) if parts else from_facts(study, read_facts(connection, ())))
 

@@ -11,8 +11,7 @@ from careveil import tables
 from careveil.errors import InputError
 from careveil.features import PATIENT
 from careveil.study import Study, dump_study
-from careveil_gateway.identity.register import take_turn
-from careveil_gateway.intake.items import numbered
+from careveil_gateway.identity.numbers import pseudonyms_of
 from careveil_gateway.service import Gateway
 
 
@@ -49,14 +48,8 @@ def import_table(
             ids = tables.texts(frame[id_name])
             if ids.has_nulls():
                 raise InputError(tables.no_id(id_name, ids.is_null().to_numpy()))
-            take_turn(connection)
-            register = gateway.register(connection)
-            named = {it: register.handles(numbered(it, id_system)) for it in ids.unique(maintain_order=True)}
-            register.load(connection, named.values())
-            if any(map(register.is_nameless, named.values())):
-                raise InputError(f'column "{id_name}" has an identifier that several patients share')
-            pseudonyms = {value: register.survivor(register.enrol(handles)) for value, handles in named.items()}
-            register.save(connection)
+            numbers = ids.unique(maintain_order=True)
+            pseudonyms = pseudonyms_of(gateway, connection, numbers, id_system, f'column "{id_name}"')
             kept = kept.with_columns(ids.replace_strict(pseudonyms, return_dtype=pl.String).alias(PATIENT))
         gateway.audit.record(connection, user, "intake.table", study=study, rows=len(frame))
         parquet = io.BytesIO()

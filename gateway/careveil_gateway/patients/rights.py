@@ -19,9 +19,13 @@ from careveil_gateway.rows import delete_rows, rows_with
 from careveil_gateway.service import Gateway
 
 
-def predictions(gateway: Gateway, user: str, subject: Subject) -> Forecasts:
+def pseudonym_of(gateway: Gateway, user: str, subject: Subject) -> str:
     with gateway.database.read() as connection:
-        _, patient = _find(gateway, connection, user, subject)
+        return _find(gateway, connection, user, subject)[1]
+
+
+def predictions(gateway: Gateway, user: str, subject: Subject) -> Forecasts:
+    patient = pseudonym_of(gateway, user, subject)
     return Forecasts.model_validate(gateway.edge.call(user, "GET", f"patients/{patient}/predictions"))
 
 
@@ -59,13 +63,19 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         if patient is None and not held:
             raise _unknown()
         gateway.audit.record(connection, user, "patient.erase", [patient] if patient else [], waiting=len(held))
-        erased = gateway.edge.call(user, "DELETE", f"patients/{patient}") if patient else {"records": 0, "rows": 0}
-        names = _pseudonyms(connection, patient) if patient else []
-        connection.execute(delete(aliases).where(aliases.c.pseudonym.in_(names), ~aliases.c.shared))
-        delete_rows(connection, device_days.c.patient, names)
-        connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
+        erased = forget(gateway, connection, user, patient) if patient else {"records": 0, "rows": 0}
     gateway.database.scrub()
     return {"patient": patient, "records": erased["records"] + len(held), "rows": erased["rows"]}
+
+
+def forget(gateway: Gateway, connection: Connection, user: str, patient: str) -> dict[str, int]:
+    """The erasure itself, in a transaction that has taken its turn. Returns the edge node's counts."""
+    erased: dict[str, int] = gateway.edge.call(user, "DELETE", f"patients/{patient}")
+    names = _pseudonyms(connection, patient)
+    connection.execute(delete(aliases).where(aliases.c.pseudonym.in_(names), ~aliases.c.shared))
+    delete_rows(connection, device_days.c.patient, names)
+    connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
+    return erased
 
 
 def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> tuple[Register, str]:

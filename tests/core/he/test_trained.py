@@ -9,7 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from benchmarks.encrypted_models import bounds, square_network, tumour_network, wdbc
+from benchmarks.encrypted_models import bounds, square_network, wdbc
+from benchmarks.genomes import tumour_network
 from careveil import Model
 from tests.core.he.running import ERROR, assert_agrees, connect, encrypted_scores, hard_rows
 from tests.needs import need_module, public_file
@@ -74,5 +75,6 @@ def test_a_random_forest_of_a_hundred_trees_of_depth_six(data):
 
 @pytest.mark.parametrize("encrypted_weights", [False, True])
 def test_the_tumour_network(encrypted_weights):
+    need_module("tensorflow")
     model, x = tumour_network()
     assert_agrees(model, np.vstack([x[:1], hard_rows(model, 1)]), encrypted_weights=encrypted_weights)

@@ -64,7 +64,10 @@ def _show(review: "Review") -> None:
     left_out = f"; {review.exhausted:,} have too little budget and are left out" if review.exhausted else ""
     click.echo(f"{review.eligible:,} patients here are eligible{left_out}.\n")
     features = [(name, *described(name, each), f"{review.missing[name]:.0%}") for name, each in study.features.items()]
-    print_table(["feature", "from", "values", "missing here"], features)
+    if study.genome:
+        click.echo(study.genome.description)
+    else:
+        print_table(["feature", "from", "values", "missing here"], features)
     click.echo()
     print_table(["target", "from", "values"], [(name, *described(name, each)) for name, each in study.targets.items()])
     click.echo()

@@ -1,15 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from careveil_cli.terminal import DIRECTORY, FILE, operator, progress, say
-
-if TYPE_CHECKING:
-    from careveil.model import Model
-    from careveil.model.arrays import Floats
-    from careveil_edge.encrypted.model import EncryptedModel
-    from careveil_edge.service import Edge
+from careveil_cli import scoring
+from careveil_cli.terminal import DIRECTORY, FILE, operator, say
 
 
 @click.command()
@@ -17,12 +11,19 @@ if TYPE_CHECKING:
 @click.argument("name", metavar="MODEL")
 @click.argument("table", type=FILE, required=False)
 @click.option("--encrypted/--clear", default=True, help="Encrypted in the cloud (the default), or in the clear here.")
+@click.option("--combined", is_flag=True, help="Here, with the site's local model, an interval and a review flag.")
 @click.option("--patient", "patients", multiple=True, metavar="PSEUDONYM", help="Only this stored patient; repeatable.")
 @click.option(
     "--patience", type=click.FloatRange(min=1), default=600, help="Seconds to wait for the cloud or a worker."
 )
 def command(
-    directory: Path, name: str, table: Path | None, encrypted: bool, patients: tuple[str, ...], patience: float
+    directory: Path,
+    name: str,
+    table: Path | None,
+    encrypted: bool,
+    combined: bool,
+    patients: tuple[str, ...],
+    patience: float,
 ) -> None:
     """Predict for the rows of TABLE, or for the site's stored patients, as CSV.
 
@@ -35,13 +36,14 @@ def command(
     from careveil import tables
     from careveil.features.predictions import model_inputs, prediction_table
     from careveil_edge.encrypted.stored import predict_stored
+    from careveil_edge.ensembles.table import CombinedModel
     from careveil_edge.service import Edge
 
     if table and patients:
         raise click.UsageError("give either a table or --patient, which chooses among the stored patients")
     with closing(Edge(directory)) as edge:
-        model = _open(edge, name, encrypted)
-        scores = partial(_scores, model, patience)
+        model = CombinedModel.named(edge, name) if combined else scoring.open_model(edge, name, encrypted=encrypted)
+        scores = partial(scoring.at_site, model, patience)
         if table is None:
             made = predict_stored(edge, operator(), model, scores, patients)
         else:
@@ -54,25 +56,3 @@ def command(
                 edge.audit.record(connection, operator(), "table.predict", model=Path(name).name, rows=len(x))
             made = prediction_table(frame, model.outputs, scores(x), model.study)
     click.echo(tables.to_csv(made).encode(), nl=False)
-
-
-def _open(edge: "Edge", name: str, encrypted: bool) -> "Model | EncryptedModel":
-    from careveil.model import Model
-    from careveil_edge.encrypted.model import EncryptedModel
-    from careveil_edge.encrypted.stored import downloaded
-
-    # No registry name has a dot or a slash, so a file that happens to lie here is never taken for one.
-    if "." in name or "/" in name:
-        own = Model.load(name)
-        return EncryptedModel.own(edge, own) if encrypted else own
-    return EncryptedModel.from_cloud(edge, name) if encrypted else downloaded(edge, name)
-
-
-def _scores(model: "Model | EncryptedModel", patience: float, x: "Floats") -> "Floats":
-    from careveil.model import Model
-
-    if isinstance(model, Model):
-        return model.scores(x)
-    with progress() as shown:
-        task = shown.add_task("Predicting in the cloud, encrypted", total=len(x))
-        return model.scores(x, on_progress=lambda rows: shown.advance(task, rows), patience=patience)

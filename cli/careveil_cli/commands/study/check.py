@@ -20,7 +20,8 @@ def command(source: str, paths: tuple[Path, ...]) -> None:
     inputs = columns(study)
     targets = ", ".join(f"{name} ({target.kind})" for name, target in study.targets.items())
     privacy = f"epsilon {study.privacy.epsilon:g}" if study.privacy.epsilon else "no differential privacy"
-    click.echo(f"{study.name} is valid: {len(study.features)} features; predicts {targets}; {privacy}")
+    reads = f"{len(study.genome.genes):,} genes to choose from" if study.genome else f"{len(study.features)} features"
+    click.echo(f"{study.name} is valid: {reads}; predicts {targets}; {privacy}")
     if not study.reviewed:
         say("It is a draft: check its ranges and categories, then set reviewed: true")
     for path in paths:

@@ -79,7 +79,7 @@ def sampled(packed: Singles, patients: Patients, plan: PrivateSteps, size: int, 
 
 def _rounded_up(rows: int) -> int:
     """To whole tiles, or below that to one of a few sizes, so that sites and runs share compiled programs."""
-    unit = TILE if rows > TILE else 64 if rows > 32 else 32
+    unit = TILE if rows > TILE else 64 if rows > 32 else 16
     return unit * math.ceil(rows / unit)
 
 

@@ -1,7 +1,7 @@
 """VarScout across sites: the stages that choose genes from sums, and then measure the chosen ones' means.
 
-Distances between neighbouring genes are summed in a few rounds, each on the genes that the last one left. Within a round
-the distances of genes that become neighbours are estimated, so the choice is close to the pooled one and not the same.
+Distances between neighbouring genes are summed in a few rounds, each on the genes that the last one left. Within a
+round, the distances of genes that become neighbours are estimated, so the choice is near the pooled one, not the same.
 Without differential privacy, the genes for mutations are exactly the pooled ones.
 """
 

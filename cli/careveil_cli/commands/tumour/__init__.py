@@ -1,0 +1,1 @@
+"""Find where a tumour began from its copy numbers and mutations."""

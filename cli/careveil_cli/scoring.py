@@ -1,0 +1,66 @@
+"""Scoring encrypted rows, with both ends here or through a site's cloud, showing progress."""
+
+from typing import TYPE_CHECKING
+
+from careveil_cli.terminal import progress
+
+if TYPE_CHECKING:
+    from careveil.model import Model
+    from careveil.model.arrays import Floats
+    from careveil_edge.encrypted.model import EncryptedModel
+    from careveil_edge.encrypted.stored import AnyModel
+    from careveil_edge.service import Edge
+
+
+def here(model: "Model", x: "Floats", *, encrypted_weights: bool = False) -> "Floats":
+    import numpy as np
+
+    from careveil import he
+
+    circuit = he.compile(model, batch=len(x), encrypted_weights=encrypted_weights)
+    client = he.Client(circuit.spec)
+    served = he.EncryptedCircuit.from_bytes(client.encrypt_weights(circuit)) if encrypted_weights else circuit
+    server = he.Server(served, client.evaluation_keys())
+    # A few blocks at a time, since ciphertexts are far larger than their rows.
+    step = 4 * circuit.spec.batch
+    with progress() as shown:
+        starts = shown.track(range(0, len(x), step), description="Scoring encrypted rows")
+        return np.vstack([client.decrypt(server.evaluate(client.encrypt(x[at : at + step]))) for at in starts])
+
+
+def names_a_file(name: str) -> bool:
+    """No registry name has a dot or a slash, so a file that happens to lie here is never taken for one."""
+    return "." in name or "/" in name
+
+
+def with_weights(edge: "Edge", name: str) -> "Model | None":
+    """The model itself, unless the site has no copy of it."""
+    from careveil.errors import InputError, NotFoundError
+    from careveil.model import Model
+    from careveil_edge.encrypted.stored import downloaded
+
+    try:
+        return Model.load(name) if names_a_file(name) else downloaded(edge, name)
+    except (InputError, NotFoundError):
+        return None
+
+
+def open_model(edge: "Edge", name: str, *, encrypted: bool) -> "Model | EncryptedModel":
+    from careveil.model import Model
+    from careveil_edge.encrypted.model import EncryptedModel
+    from careveil_edge.encrypted.stored import downloaded
+
+    if names_a_file(name):
+        own = Model.load(name)
+        return EncryptedModel.own(edge, own) if encrypted else own
+    return EncryptedModel.from_cloud(edge, name) if encrypted else downloaded(edge, name)
+
+
+def at_site(model: "AnyModel", patience: float, x: "Floats") -> "Floats":
+    from careveil_edge.encrypted.model import EncryptedModel
+
+    if not isinstance(model, EncryptedModel):
+        return model.scores(x)
+    with progress() as shown:
+        task = shown.add_task("Predicting in the cloud, encrypted", total=len(x))
+        return model.scores(x, on_progress=lambda rows: shown.advance(task, rows), patience=patience)

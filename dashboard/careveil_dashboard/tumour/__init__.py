@@ -1,0 +1,1 @@
+"""The page that shows where a patient's tumour may have begun."""

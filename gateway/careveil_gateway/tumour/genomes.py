@@ -1,0 +1,48 @@
+"""Passing genomes on under their patients' pseudonyms."""
+
+from typing import Any
+
+import msgspec
+
+from careveil.clinical.tumour import PatientTumourType
+from careveil.errors import InputError
+from careveil.genomes.calls import Genomes
+from careveil.genomes.packing import upload_of
+from careveil.genomes.reading import Reading
+from careveil_gateway.identity.numbers import pseudonyms_of
+from careveil_gateway.service import Gateway
+
+
+def import_genomes(gateway: Gateway, user: str, reading: Reading, id_column: str | None, system: str | None) -> int:
+    """Store every sample that a sample sheet gives a patient, wholly or not at all. Returns how many."""
+    numbers = reading.column(id_column) if id_column else reading.patients()
+    if numbers is None or not any(numbers):
+        wanted = f'"{id_column}"' if id_column else '"patient"'
+        raise InputError(f'the files need a sample sheet with the columns "sample" and {wanted}, the record number')
+    rows = [row for row, number in enumerate(numbers) if number]
+    with gateway.database.write() as connection:
+        found = pseudonyms_of(gateway, connection, filter(None, numbers), system)
+        pseudonyms = [found[number] for number in numbers if number]
+        if extra := len(pseudonyms) - len(set(pseudonyms)):
+            raise InputError(
+                f"a patient has one genome, and {extra:,} samples are second ones; take those off the sheet"
+            )
+        gateway.audit.record(connection, user, "intake.genomes", pseudonyms)
+        _send(gateway, user, "genomes", reading.genomes.only(rows), pseudonyms)
+    return len(rows)
+
+
+def tumour_type(
+    gateway: Gateway, user: str, number: str, system: str | None, genome: Genomes, model: str | None
+) -> PatientTumourType:
+    # The cloud can take seconds, and no other patient could be enrolled while this transaction was open.
+    with gateway.database.write() as connection:
+        patient = pseudonyms_of(gateway, connection, [number], system)[number]
+        gateway.audit.record(connection, user, "intake.genomes", [patient])
+    answer = _send(gateway, user, "genomes/tumour-type", genome, [patient], params={"model": model} if model else {})
+    return PatientTumourType.model_validate(answer)
+
+
+def _send(gateway: Gateway, user: str, path: str, genomes: Genomes, pseudonyms: list[str], **options: Any) -> Any:
+    content, headers = msgspec.msgpack.encode(upload_of(genomes, pseudonyms)), {"Content-Type": "application/msgpack"}
+    return gateway.edge.call(user, "POST", path, content=content, headers=headers, **options)

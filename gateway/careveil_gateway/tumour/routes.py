@@ -1,0 +1,55 @@
+from collections.abc import Iterator
+
+from apiflask import APIBlueprint
+from flask import request
+from pydantic import Field
+
+from careveil.clinical.tumour import PatientTumourType, Question
+from careveil.errors import TooLargeError
+from careveil.genomes.reading import parse_genomes
+from careveil.roles import Role
+from careveil.service.access import current_user, requires
+from careveil_gateway.intake.formats import unpacked
+from careveil_gateway.patients import rights
+from careveil_gateway.patients.routes import Named
+from careveil_gateway.service import Gateway
+from careveil_gateway.tumour import genomes
+
+blueprint = APIBlueprint("tumour", __name__, url_prefix="/api/v1")
+
+MOST_FILES = 8
+
+
+class GenomeForm(Named, Question):
+    sample: str | None = Field(default=None, description="Which is the patient's, if the files hold several")
+
+
+@blueprint.post("/tumour-type")
+@requires(Role.RECORD_SYSTEM, Role.CLINICIAN)
+@blueprint.input(GenomeForm, location="form")
+@blueprint.output(PatientTumourType)
+def tumour_type(form_data: GenomeForm) -> PatientTumourType:
+    """Rank the sites at which the patient's tumour may have begun. The cloud computes it on the encrypted genome.
+
+    The form is multipart. Its files, under any field names, are a copy-number table, a mutation file and any gene
+    panel; they replace the patient's stored genome. Without files, the stored genome is used.
+    """
+    gateway, user = Gateway.current(), current_user().name
+    if not request.files:
+        patient = rights.pseudonym_of(gateway, user, form_data.subject)
+        answer = gateway.edge.call(user, "POST", f"patients/{patient}/tumour-type", json={"model": form_data.model})
+        return PatientTumourType.model_validate(answer)
+    genome = parse_genomes(_contents()).genomes.one(form_data.sample)
+    return genomes.tumour_type(gateway, user, form_data.value, form_data.system, genome, form_data.model)
+
+
+def _contents() -> Iterator[bytes]:
+    files = [file for _, file in request.files.items(multi=True)]
+    if len(files) > MOST_FILES:
+        raise TooLargeError(f"a genome comes in at most {MOST_FILES} files")
+    for file in files:
+        with unpacked(file.stream, request.max_content_length) as stream:
+            content = stream.read()
+        if content.startswith(b"\x1f\x8b"):
+            raise TooLargeError("a file may be gzipped once")
+        yield content
