@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from contextlib import closing
 
 import httpx
@@ -57,12 +59,16 @@ def page(browser):
         yield page
 
 
-def sign_in(page, url, name, password):
-    page.goto(url)
-    page.get_by_role("link", name=BUTTON).click()
+def give_password(page, name, password):
     page.fill("#username", name)
     page.fill("#password", password)
     page.click("#kc-login")
+
+
+def sign_in(page, url, name, password):
+    page.goto(url)
+    page.get_by_role("link", name=BUTTON).click()
+    give_password(page, name, password)
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
@@ -135,9 +141,7 @@ def test_a_code_works_only_in_the_browser_that_asked_for_it(server, hospital, pa
     _, password = server.add_user("dr-cole", "clinician")
     page.goto(f"{hospital.url}/sign-in/provider")
     page.context.clear_cookies(domain="127.0.0.1")
-    page.fill("#username", "dr-cole")
-    page.fill("#password", password)
-    page.click("#kc-login")
+    give_password(page, "dr-cole", password)
     expect(page.get_by_text("You are not signed in")).to_be_visible()
     unused = httpx.URL(next(url for url in reversed(hospital.urls) if url.startswith("/sign-in/callback")))
 
@@ -146,6 +150,20 @@ def test_a_code_works_only_in_the_browser_that_asked_for_it(server, hospital, pa
             state = httpx.URL(other.get("/sign-in/provider").headers["Location"]).params["state"]
             query = unused.params.set("state", state) if has_own_state else unused.params
             assert other.get(unused.path, params=query).headers["Location"] == "/sign-in?notice=unfinished"
+
+
+def test_a_terminal_gets_a_persons_token_but_never_a_clinicians(server, hospital, page):
+    _, password = server.add_user("ada", "researcher", "clinician")
+    command = [sys.executable, "-m", "careveil_cli", "sign-in", server.issuer]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as terminal:
+        try:
+            page.goto(terminal.stderr.readline().split()[1])
+            give_password(page, "ada", password)
+            page.get_by_role("button", name="Yes").click()
+            user = hospital.edge.tokens.check(terminal.stdout.read().strip())
+        finally:
+            terminal.kill()
+    assert (user.name, user.roles) == ("ada", {Role.RESEARCHER})
 
 
 def test_keycloaks_key_rotation_is_followed(server, hospital, monkeypatch):

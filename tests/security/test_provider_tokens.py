@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -18,16 +19,23 @@ from careveil.service import provider
 from careveil.service.settings import write_settings
 from careveil.service.tokens import SignInError, Tokens
 from careveil_cli.main import cli
+from careveil_dashboard.service import Dashboard
+from tests.dashboard.hospital import submit
+from tests.servers.certificates import Authority
 
 
 class Issuer:
-    def __init__(self):
+    def __init__(self, certificate=None):
         self.keys, self.fetches, self.is_up = [ECKey.generate_key(auto_kid=True)], 0, True
         app = Flask(__name__)
         app.add_url_rule("/.well-known/openid-configuration", view_func=self._discovery)
         app.add_url_rule("/keys", view_func=self._published)
-        self.server = make_server("127.0.0.1", 0, app)
-        self.url = self.name = f"http://127.0.0.1:{self.server.port}"
+        self.server = make_server("127.0.0.1", 0, app, ssl_context=certificate and (certificate, None))
+        self.url = self.name = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server.port}"
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self.server.shutdown()
 
     def _discovery(self):
         return {"issuer": self.name, "jwks_uri": f"{self.name}/keys"}
@@ -46,10 +54,8 @@ class Issuer:
 
 @pytest.fixture
 def issuer():
-    issuer = Issuer()
-    threading.Thread(target=issuer.server.serve_forever, args=(0.01,), daemon=True).start()
-    yield issuer
-    issuer.server.shutdown()
+    with closing(Issuer()) as issuer:
+        yield issuer
 
 
 @pytest.fixture
@@ -113,7 +119,9 @@ def test_neither_issuer_signs_for_the_other_and_a_public_key_is_no_secret(issuer
     for token in (
         issuer.token(**own_claims),
         issuer.token(own_key, {"alg": "HS256", "kid": genuine.kid}),
-        issuer.token(OctKey.import_key(json.dumps(genuine.as_dict(private=False))), {"alg": "HS256", "kid": genuine.kid}),
+        issuer.token(
+            OctKey.import_key(json.dumps(genuine.as_dict(private=False))), {"alg": "HS256", "kid": genuine.kid}
+        ),
         issuer.token(stranger, {"kid": genuine.kid, "jwk": stranger.as_dict(private=False)}),
     ):
         with pytest.raises(SignInError):
@@ -168,6 +176,34 @@ def test_with_own_tokens_off_only_the_gateway_keeps_one(open_tokens, tmp_path, m
     assert tokens.check(tokens.issue("ehr", [Role.GATEWAY])).roles == {Role.GATEWAY}
     result = CliRunner().invoke(cli, ["site", "token", str(tmp_path), "dr-ng", "--role", "clinician"])
     assert (result.exit_code, result.stdout, "own_tokens" in result.stderr) == (1, "", True)
+
+
+def test_a_provider_under_a_private_authority_is_believed_once_that_is_named(open_tokens, tmp_path, monkeypatch):
+    authority = Authority(tmp_path)
+    with closing(Issuer(authority.issue("provider"))) as issuer:
+        with pytest.raises(UnavailableError):
+            open_tokens(issuer=issuer.name).check(issuer.token())
+        monkeypatch.setenv("CAREVEIL_NODE_CA_FILE", authority.file.name)
+        assert Tokens(tmp_path).check(issuer.token()).name == "dr-ng"
+
+
+def test_the_dashboard_says_when_the_provider_is_misnamed(issuer, make_node, monkeypatch, caplog):
+    monkeypatch.setenv("CAREVEIL_NODE_SIGN_IN", json.dumps({"issuer": f"{issuer.name}/"}))
+    client = Dashboard(make_node("north", dashboard={})).create_app().test_client()
+    assert "sign-in does not answer" in client.get("/sign-in/provider", follow_redirects=True).text
+    assert f"calls itself {issuer.name}," in caplog.text
+
+
+def test_the_longest_session_fits_a_cookie_and_a_longer_token_is_named(issuer, make_node, monkeypatch):
+    monkeypatch.setenv("CAREVEIL_NODE_SIGN_IN", json.dumps({"issuer": issuer.name}))
+    client = Dashboard(make_node("north", dashboard={}, edge={}, gateway={})).create_app().test_client()
+    answers = [submit(client, "/sign-in", token=issuer.token(groups="g" * size)) for size in (1500, 1300)]
+    assert [answer.status_code for answer in answers] == [413, 303]
+    assert "leave out the claims" in answers[0].text
+    with client.session_transaction() as session:
+        session.update(csrf="c" * 32, wanted="/patients/" + "p" * 64)
+    searched = client.post("/search", data={"csrf": "c" * 32, "text": "𠮷" * 500})
+    assert 3000 < len(searched.headers["Set-Cookie"].partition(";")[0]) <= 4096
 
 
 def test_an_issuer_in_the_clear_is_refused(open_tokens):

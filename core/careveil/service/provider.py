@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -42,12 +43,17 @@ class Provider:
         """An endpoint of the discovery document, as browsers reach it."""
         return self._discovery.get(name)
 
-    def post(self, name: str, form: dict[str, str]) -> httpx.Response:
-        """Call an endpoint as the dashboard's client. The answer is a success or a refusal."""
+    def post(self, name: str, form: dict[str, str]) -> dict[str, Any]:
+        """Call an endpoint as the client in the settings. A refusal is an answer with an `error`."""
         form = form | {"client_id": self.settings.client_id}
         if self.settings.client_secret:
             form["client_secret"] = self.settings.client_secret.get_secret_value()
-        return self._request("POST", self._discovery[name], data=form)
+        response = self._request("POST", self._discovery[name], data=form)
+        with suppress(ValueError):
+            answer: dict[str, Any] = response.json()
+            if response.is_success or "error" in answer:
+                return answer
+        raise UnavailableError(f"the sign-in provider answered with HTTP {response.status_code} at {response.url}")
 
     def key(self, key_id: str | None) -> Key | None:
         """The signing key of that id. One that is not known yet is looked for at the provider."""

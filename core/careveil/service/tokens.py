@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +66,8 @@ class Tokens:
             (_OWN_ALGORITHM,),
             frozenset(Role) if self.issues_to_users else _INTERNAL,
         )
-        self.provider = node.sign_in and Provider(node.sign_in, node.ca_file and directory.resolve() / node.ca_file)
+        ca_file = node.ca_file and directory.resolve() / node.ca_file
+        self.provider = Provider(node.sign_in, ca_file) if node.sign_in else None
 
     def issue(self, name: str, roles: Iterable[Role], lifetime: timedelta = timedelta(hours=12)) -> str:
         now, granted = int(time.time()), sorted(roles)
@@ -120,5 +120,7 @@ class Tokens:
 
 
 def _roles_in(claims: dict[str, Any], path: tuple[str, ...]) -> list[Role]:
-    listed: Any = reduce(lambda within, name: within.get(name) if isinstance(within, dict) else None, path, claims)
+    listed: Any = claims
+    for name in path:
+        listed = listed.get(name) if isinstance(listed, dict) else None
     return [role for role in Role if isinstance(listed, list) and role in listed]

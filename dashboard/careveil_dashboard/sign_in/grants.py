@@ -4,11 +4,9 @@ import base64
 import hashlib
 import secrets
 from dataclasses import dataclass
-from typing import Any
 
 import httpx
 
-from careveil.errors import UnavailableError
 from careveil.service.provider import Provider
 from careveil.service.tokens import SignInError
 
@@ -71,12 +69,7 @@ def _with_query(provider: Provider, endpoint: str, **query: str | None) -> str:
 
 
 def _ask(provider: Provider, **form: str) -> Grant:
-    response = provider.post("token_endpoint", form)
-    try:
-        answer: dict[str, Any] = response.json()
-        if response.is_success:
-            return Grant(answer["access_token"], answer.get("refresh_token"), answer.get("id_token"))
-        cause = answer["error"]
-    except (ValueError, KeyError):
-        raise UnavailableError(f"the sign-in provider answered with HTTP {response.status_code} and no token") from None
-    raise SignInError(f"the sign-in provider gave no token ({cause})")
+    answer = provider.post("token_endpoint", form)
+    if "error" in answer:
+        raise SignInError(f"the sign-in provider gave no token ({answer['error']})")
+    return Grant(answer["access_token"], answer.get("refresh_token"), answer.get("id_token"))

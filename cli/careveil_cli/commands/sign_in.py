@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import click
+
+from careveil_cli.terminal import FILE, say
+
+
+@click.command()
+@click.argument("issuer")
+@click.option("--client", default="careveil-terminal", show_default=True, help="The provider's client for terminals.")
+@click.option("--ca-file", type=FILE, help="The private authority behind the provider's certificate.")
+def command(issuer: str, client: str, ca_file: Path | None) -> None:
+    """Sign in at ISSUER through a browser, and print your token for the HTTP APIs."""
+    from careveil.service.provider import Provider
+    from careveil.service.security_settings import SignInSettings
+    from careveil.service.terminal_sign_in import ask_for_token
+    from careveil.trust import is_protected
+
+    if not is_protected(issuer):
+        raise click.BadParameter("it must be an HTTPS address, or HTTP on loopback", param_hint="ISSUER")
+    provider = Provider(SignInSettings(issuer=issuer, client_id=client), ca_file)
+    click.echo(ask_for_token(provider, lambda address, code: say(f"Open {address} and sign in. The code is {code}.")))
