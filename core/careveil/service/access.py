@@ -58,14 +58,14 @@ def current_user() -> User:
 
 def enforce_guards(app: Flask, admission: Admission) -> None:
     guards = {endpoint: getattr(view, "guard", None) for endpoint, view in app.view_functions.items()}
-    for endpoint in guards:
-        if endpoint.rpartition(".")[2] == "static" or endpoint == "openapi.spec":
-            guards[endpoint] = anyone
+    files = {endpoint for endpoint in guards if endpoint.rpartition(".")[2] == "static" or endpoint == "openapi.spec"}
+    guards |= dict.fromkeys(files, anyone)
     if unguarded := sorted(endpoint for endpoint, check in guards.items() if check is None):
         raise RuntimeError(f"routes with no guard: {', '.join(unguarded)}")
 
     @app.before_request
     def check_caller() -> None:
         # Probes are never limited: a flood would otherwise get a healthy service restarted.
-        if request.endpoint is not None and request.path not in PROBES and (check := guards[request.endpoint]):
+        is_free = request.endpoint in files or request.path in PROBES
+        if request.endpoint is not None and not is_free and (check := guards[request.endpoint]):
             admission.admit(check)

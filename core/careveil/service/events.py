@@ -37,9 +37,11 @@ class Publisher:
         """`connection` holds the options with which a Kafka client connects."""
         self._service, self._settings, self._connection = service, settings, connection
         self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="events", daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="events", daemon=True).start()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def close(self) -> None:
         self._stop.set()

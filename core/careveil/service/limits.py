@@ -42,7 +42,7 @@ class BoundedRequest(Request):
     """Refuses a body that is too long or too deep, however it is sent."""
 
     @cached_property
-    def stream(self) -> IO[bytes]:  # type: ignore[override]
+    def stream(self) -> IO[bytes]:
         if self.content_length is None and self.max_content_length and "wsgi.input_terminated" in self.environ:
             return cast(IO[bytes], _WholeOrRefused(self.input_stream, self.max_content_length + 1, is_max=True))
         return super().stream
