@@ -4,12 +4,12 @@ from contextlib import closing
 from typing import Any
 
 import click
-from alembic.migration import MigrationContext
 
 from careveil.service.base import StoringService
+from careveil.service.database import schema_revision
 
 
 def migrate(service: StoringService[Any]) -> None:
     """Opening the database migrates it."""
     with closing(service), service.database.read() as connection:
-        click.echo(f"{service.section}: schema {MigrationContext.configure(connection).get_current_revision()}")
+        click.echo(f"{service.section}: schema {schema_revision(connection)}")

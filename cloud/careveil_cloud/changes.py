@@ -60,7 +60,7 @@ class Changes:
         self._lock = threading.Lock()
         self._known: Counter[str] = Counter()
         self._waiters: dict[threading.Event, tuple[str, int]] = {}
-        self._is_watching = False
+        self._is_watching = self._is_stopping = False
 
     @contextmanager
     def write(self) -> Iterator[Change]:
@@ -75,6 +75,8 @@ class Changes:
         with self._lock:
             if self._known[topic] > seen:
                 return True
+            if self._is_stopping:
+                raise UnavailableError("the cloud, or this replica of it, is stopping")
             if len(self._waiters) >= self._most_waiters:
                 raise UnavailableError("the cloud has no thread free to wait; raise `threads` under [cloud]")
             self._waiters[woken] = (topic, seen)
@@ -86,6 +88,13 @@ class Changes:
         finally:
             with self._lock:
                 del self._waiters[woken]
+
+    def stop(self) -> None:
+        """End every wait now, and refuse any more, so that the callers go to another replica."""
+        with self._lock:
+            self._is_stopping = True
+            for woken in self._waiters:
+                woken.set()
 
     def _wake(self, revisions: dict[str, int]) -> None:
         if revisions:

@@ -39,6 +39,9 @@ class Cloud(StoringService[CloudSettings]):
     def configure(self, app: APIFlask) -> None:
         _ = self.changes, self.pool  # Made before any request, so that all threads share them.
 
+    def stop_waiting(self) -> None:
+        self.changes.stop()
+
     def close(self) -> None:
         if "pool" in self.__dict__:
             self.pool.close()

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sqlalchemy import Connection
+
 from careveil.service.base import StoringService
 from careveil_edge.schema import metadata
 from careveil_edge.settings import EdgeSettings
@@ -32,6 +34,11 @@ class Edge(StoringService[EdgeSettings]):
         """Also raises if the site's issues.yaml or concepts.yaml is wrong."""
         super().check_ready()
         _ = self.scorer
+
+    def after_restore(self, connection: Connection) -> None:
+        from careveil_edge.training.news import leave_open_runs
+
+        leave_open_runs(connection)
 
     def now(self) -> datetime:
         """The time at the hospital."""

@@ -2,6 +2,7 @@ import hashlib
 
 from apiflask import APIBlueprint
 from flask import Response, request
+from prometheus_client import Histogram
 
 from careveil import trust
 from careveil.errors import ConflictError, TooLargeError
@@ -19,6 +20,8 @@ from careveil_cloud.sites.guard import answer, check_site, current_site, from_si
 blueprint = APIBlueprint("inference", __name__, url_prefix="/api/v1")
 
 MOST_PATIENTS_AT_ONCE = 8
+
+_SECONDS = Histogram("careveil_encrypted_seconds", "Time to evaluate an encrypted request that is answered at once")
 
 
 def _check_site_with_keys() -> None:
@@ -60,7 +63,8 @@ def evaluate(keys_id: str) -> Response:
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
         is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 1)
-    evaluated = evaluation.evaluate(cloud, keys, request.get_data(), MOST_PATIENTS_AT_ONCE)
+    with _SECONDS.time():
+        evaluated = evaluation.evaluate(cloud, keys, request.get_data(), MOST_PATIENTS_AT_ONCE)
     if evaluated.reply is None:
         raise TooLargeError(f"a request for more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
     if keys.model and is_metered:

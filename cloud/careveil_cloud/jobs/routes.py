@@ -4,6 +4,7 @@ from typing import Self
 from apiflask import APIBlueprint
 from flask import Response
 from flask.typing import ResponseReturnValue
+from prometheus_client import Histogram
 from pydantic import BaseModel, Field
 
 from careveil import trust
@@ -14,6 +15,14 @@ from careveil_cloud.service import Cloud
 from careveil_cloud.sites.guard import current_site, from_site
 
 blueprint = APIBlueprint("jobs", __name__, url_prefix="/api/v1/jobs")
+
+# Noted when the result is collected, since a worker has no address at which Prometheus could ask.
+_SECONDS = Histogram(
+    "careveil_job_seconds",
+    "Time from a job's submission to its result",
+    ["kind"],
+    buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800),
+)
 
 
 class Status(BaseModel):
@@ -59,6 +68,7 @@ def result(job_id: str) -> ResponseReturnValue:
             return {"message": job.error}, job.error_status
         if not job.has_ended:
             raise ConflictError("the job has not ended yet")
+        _SECONDS.labels(job.kind).observe(store.seconds_taken(connection, job))
         return Response(store.payload(connection, job), content_type=trust.PROTOBUF)
 
 

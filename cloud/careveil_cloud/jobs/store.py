@@ -98,6 +98,11 @@ def payload(connection: Connection, job: Job) -> bytes:
     return found
 
 
+def seconds_taken(connection: Connection, job: Job) -> float:
+    seconds: float = connection.scalars(select(jobs.c.changed - jobs.c.submitted).where(jobs.c.id == job.id)).one()
+    return seconds
+
+
 def remove(connection: Connection, job: Job) -> None:
     """Delete the job with its input or result, and cancel it if it has not ended."""
     state = connection.scalar(delete(jobs).where(jobs.c.id == job.id).returning(jobs.c.state))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from prometheus_client import Counter
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.exc import DBAPIError
 
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 MOST_MISSES = 3
 """A site that is dropped this often without one answer in between is too slow for the run, and is not taken back."""
 
+_ROUNDS = Counter("careveil_rounds", "Rounds that this replica has ended", ["outcome"])
 _ASK = update(members).where(
     members.c.run == bindparam("run_id"), members.c.site.in_(bindparam("sites", expanding=True))
 )
@@ -131,6 +133,7 @@ def _drop(cloud: Cloud, run: Run, late: list[str], staying: list[str]) -> None:
             set_standing(change.connection, run, [site], "lost" if misses < MOST_MISSES else "absent", misses=misses)
         gone = f"{_listed(run.awaited)} did not answer round {coordinator.position.round + 1}"
         report(change.connection, run.id, f"{gone}; it is abandoned, and the run goes on with {_listed(staying)}")
+    _ROUNDS.labels("abandoned").inc()
 
 
 def _advance(cloud: Cloud, run: Run, answers: Mapping[str, bytes]) -> None:
@@ -150,6 +153,7 @@ def _advance(cloud: Cloud, run: Run, answers: Mapping[str, bytes]) -> None:
     with move as change:
         done = {"run_id": run.id, "step": run.step, "answered": run.step, "answer": None, "misses": 0}
         change.connection.execute(_HAS_ANSWERED, done)
+    _ROUNDS.labels("summed").inc(step.total is not None)
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """A service: its settings, keys, database and web app, opened from a node's directory.
 
 A service's package has a folder for each feature. A folder's `tables.py` adds to the service's metadata, and its
-`routes.py` defines a `blueprint`; both are found here by name.
+`routes.py` defines a `blueprint`; these and its `gauges.py` are found here by name.
 """
 
 import hmac
 import importlib
 import importlib.metadata
+import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,9 @@ from typing import ClassVar, Generic, Self, TypeVar
 from apiflask import APIFlask, HTTPError
 from flask import current_app
 from flask.typing import ResponseReturnValue
-from sqlalchemy import MetaData, select
+from prometheus_client import Metric
+from sqlalchemy import Connection, MetaData, select
+from sqlalchemy.exc import DBAPIError
 
 from careveil.errors import ConflictError
 from careveil.files import read_key, secret
@@ -28,7 +31,7 @@ from careveil.service.events import Publisher
 from careveil.service.failures import Failure, describe
 from careveil.service.kafka import client_options
 from careveil.service.limits import BoundedRequest
-from careveil.service.monitoring import monitor
+from careveil.service.monitoring import gauge, monitor
 from careveil.service.settings import Address, NodeSettings, ServiceSettings
 from careveil.service.tokens import Tokens
 
@@ -84,7 +87,7 @@ class Service(Generic[S]):
         app.extensions["careveil"] = self
         app.request_class = BoundedRequest
         app.config.update(MAX_CONTENT_LENGTH=self.settings.max_request_bytes, VALIDATION_ERROR_STATUS_CODE=400)
-        monitor(app, self.section, self.check_ready)
+        monitor(app, self.section, self.check_ready, self.measure)
         for module in self._feature_modules("routes"):
             app.register_blueprint(module.blueprint)
         self.configure(app)
@@ -104,6 +107,13 @@ class Service(Generic[S]):
 
     def check_ready(self) -> None:
         """Raise if the service cannot do its work."""
+
+    def measure(self) -> list[Metric]:
+        """The metrics that are read when Prometheus asks. They are public, so none may say anything of a patient."""
+        return []
+
+    def stop_waiting(self) -> None:
+        """The server is stopping: end the requests that only wait."""
 
     def close(self) -> None:
         """Release connections and processes."""
@@ -146,12 +156,15 @@ class StoringService(Service[S]):
         database = self.database_as_found()
         database.migrate(self.migrations(), on_creation=self.audit.start)
         with database.read() as connection:
-            if self.audit.is_foreign(connection):
-                raise ConflictError(
-                    f"the {self.section}'s database was made with other keys, or its audit log has been replaced; "
-                    "put back the keys that belong to it"
-                )
+            self.check_keys(connection)
         return database
+
+    def check_keys(self, connection: Connection) -> None:
+        if self.audit.is_foreign(connection):
+            raise ConflictError(
+                f"the {self.section}'s database was made with other keys, or its audit log has been replaced; "
+                "put back the keys that belong to it"
+            )
 
     @cached_property
     def audit(self) -> AuditLog:
@@ -159,7 +172,7 @@ class StoringService(Service[S]):
 
     @cached_property
     def publisher(self) -> Publisher | None:
-        return self.node.events and Publisher(self, self.node.events, client_options(self.directory))
+        return Publisher(self, self.node.events, client_options(self.directory)) if self.node.events else None
 
     def create_app(self) -> APIFlask:
         self.check_ready()
@@ -174,6 +187,22 @@ class StoringService(Service[S]):
     def check_ready(self) -> None:
         with self.database.read() as connection:
             connection.execute(select(1))
+
+    def measure(self) -> list[Metric]:
+        """Each feature's `gauges.py` has a `measure`. From the database, they cover every worker and replica."""
+        try:
+            with self.database.read() as connection:
+                found = [it for module in self._feature_modules("gauges") for it in module.measure(self, connection)]
+        except DBAPIError:
+            found = []
+        return [
+            *found,
+            gauge("careveil_database_up", "Whether the database answers", bool(found)),
+            gauge("careveil_disk_free_bytes", "Room in the service's folder", shutil.disk_usage(self.home).free),
+        ]
+
+    def after_restore(self, connection: Connection) -> None:
+        """Make an older state safe to go on from, in the transaction that restores it."""
 
     def close(self) -> None:
         if publisher := self.__dict__.get("publisher"):

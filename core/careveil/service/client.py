@@ -7,6 +7,7 @@ import httpx
 
 from careveil.errors import CareveilError, InputError, UnavailableError
 from careveil.service.failures import STATUSES
+from careveil.service.logs import REQUEST_ID, request_id
 from careveil.service.tls import authorities
 
 
@@ -28,6 +29,8 @@ class Neighbour:
 
     def call(self, method: str, path: str, token: str, **options: Any) -> httpx.Response:
         headers = {"Authorization": f"Bearer {token}", **options.pop("headers", {})}
+        if request := request_id():
+            headers[REQUEST_ID] = request
         try:
             response = self._client.request(method, path, headers=headers, **options)
         except httpx.TransportError as error:
@@ -50,5 +53,5 @@ def checked(response: httpx.Response, name: str) -> httpx.Response:
         return response
     fallback: type[CareveilError] = InputError if response.is_client_error else UnavailableError
     kind = next((kind for kind, status in STATUSES.items() if status == response.status_code), fallback)
-    is_ours = response.headers.get("Content-Type") == "application/json" and "X-Request-Id" in response.headers
+    is_ours = response.headers.get("Content-Type") == "application/json" and REQUEST_ID in response.headers
     raise kind(response.json()["message"] if is_ours else f"the {name} answered with HTTP {response.status_code}")

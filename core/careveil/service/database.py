@@ -11,6 +11,7 @@ from typing import Any
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, MetaData, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
@@ -28,8 +29,9 @@ _NAMES = {
 }
 # Without these, a server that vanishes from the network holds each request for a quarter of an hour.
 _PATIENCE = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "tcp_user_timeout": "20000"}
-_SCHEMA_LOCK = int.from_bytes(b"careveil")
+_SCHEMA_LOCK = int.from_bytes(b"care")
 _DISK_FULL = "the disk is full"
+_NEWER = "the database was written by a newer Careveil; upgrade this one"
 _migrating = threading.Lock()  # Alembic keeps its context in module globals.
 
 
@@ -42,7 +44,7 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def alembic_config(versions: Path, connection: Connection, metadata: MetaData | None = None) -> Config:
+def alembic_config(versions: Path, connection: Connection | None, metadata: MetaData | None = None) -> Config:
     config = Config(attributes={"connection": connection, "metadata": metadata})
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
     config.set_main_option("path_separator", "newline")
@@ -60,7 +62,15 @@ def upgrade(connection: Connection, versions: Path, revision: str = "head") -> N
         try:
             command.upgrade(alembic_config(versions, connection), revision)
         except CommandError as error:
-            raise InputError(f"the database was written by a newer Careveil; upgrade this one ({error})") from None
+            raise InputError(f"{_NEWER} ({error})") from None
+
+
+def newest_revision(versions: Path, found: str) -> str | None:
+    """What a database that is at the revision `found` would be migrated to."""
+    scripts = ScriptDirectory.from_config(alembic_config(versions, None))
+    if all(script.revision != found for script in scripts.walk_revisions()):
+        raise InputError(f"{_NEWER} (schema {found})")
+    return scripts.get_current_head()
 
 
 def outage(error: BaseException) -> str | None:
@@ -118,6 +128,14 @@ class Database:
         with self._writer, _connect(self.engine) as connection, connection.execution_options(writes=True).begin():
             yield connection
 
+    def identity(self) -> object:
+        """Equal for two addresses that lead to the same tables."""
+        if self.file:
+            return self.file.resolve()
+        place = select(func.pg_postmaster_start_time(), func.current_database(), func.current_schema())
+        with self.opening(), self.read() as connection:
+            return tuple(connection.execute(place).one())
+
     def scrub(self) -> None:
         """After an erasure, drop the deleted rows from SQLite's write-ahead log too."""
         if self.file is not None:
@@ -137,7 +155,9 @@ class Database:
         """A write transaction for which any other process that opens the database waits."""
         with self.opening(), self.write() as connection:
             if not self.file:
-                connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+                connection.execute(
+                    select(func.pg_advisory_xact_lock(_SCHEMA_LOCK, func.hashtext(func.current_schema())))
+                )
             yield connection
 
     @contextmanager

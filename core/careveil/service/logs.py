@@ -9,6 +9,13 @@ from flask import g, has_request_context
 
 from careveil.errors import CareveilError
 
+REQUEST_ID = "X-Request-Id"
+
+
+def request_id() -> str | None:
+    """Of the request that this thread is answering."""
+    return g.get("request_id") if has_request_context() else None
+
 
 class JsonLines(logging.Formatter):
     """Shows where an exception was raised, but only Careveil's own messages: others may quote their input."""
@@ -23,9 +30,10 @@ class JsonLines(logging.Formatter):
             "level": record.levelname.lower(),
             "service": self._service,
             "message": record.getMessage(),
+            **getattr(record, "fields", {}),
         }
-        if has_request_context() and "request_id" in g:
-            line["request"] = g.request_id
+        if request := request_id():
+            line["request"] = request
         if record.exc_info and (error := record.exc_info[1]):
             line["error"] = str(error) if isinstance(error, CareveilError) else type(error).__name__
             line["stack"] = [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(error.__traceback__)]

@@ -1,25 +1,68 @@
 """Health, readiness, metrics and the request log."""
 
 import logging
+import re
 import secrets
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from flask import Flask, Response, g, request
-from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from careveil.service.access import PROBES, public
+from careveil.service.logs import REQUEST_ID
 
 log = logging.getLogger(__name__)
 
 _REQUESTS = Histogram("careveil_request_seconds", "Time to answer a request", ["service", "route", "status"])
+# Any other text could be an identifier, which must not reach a log. This is the form of nginx's ids too.
+_REQUEST_ID = re.compile(r"[0-9a-f]{32}")
+_FRESH_SECONDS = 1
 
 
-def monitor(app: Flask, service: str, check_ready: Callable[[], None]) -> None:
+def gauge(name: str, meaning: str, value: float | None) -> Metric:
+    return GaugeMetricFamily(name, meaning, value or 0)
+
+
+def gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(GaugeMetricFamily(name, meaning, labels=[label]), values)
+
+
+def totals(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(CounterMetricFamily(name, meaning, labels=[label]), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family
+
+
+class _Measured:
+    """Anyone may ask for metrics as often as they like, and the database is read once a second at most."""
+
+    def __init__(self, measure: Callable[[], list[Metric]]) -> None:
+        self._measure, self._lock, self._stale = measure, threading.Lock(), 0.0
+        self._metrics: list[Metric] = []
+
+    def collect(self) -> list[Metric]:
+        with self._lock:
+            if time.monotonic() >= self._stale:
+                self._metrics = self._measure()
+                self._stale = time.monotonic() + _FRESH_SECONDS
+            return self._metrics
+
+
+def monitor(app: Flask, service: str, check_ready: Callable[[], None], measure: Callable[[], list[Metric]]) -> None:
+    measured = _Measured(measure)
+
     @app.before_request
     def start() -> None:
         g.started = time.perf_counter()
-        g.request_id = secrets.token_hex(8)
+        given = request.headers.get(REQUEST_ID, "")
+        g.request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(16)
 
     @app.after_request
     def finish(response: Response) -> Response:
@@ -29,8 +72,9 @@ def monitor(app: Flask, service: str, check_ready: Callable[[], None]) -> None:
         seconds = time.perf_counter() - g.started
         _REQUESTS.labels(service, route, response.status_code).observe(seconds)
         if rule is None or rule.rule not in PROBES:
-            log.info("%s %d %.0f ms", route, response.status_code, seconds * 1000)
-        response.headers["X-Request-Id"] = g.request_id
+            fields = {"route": route, "status": response.status_code, "ms": round(seconds * 1000, 1)}
+            log.info("answered", extra={"fields": fields})
+        response.headers[REQUEST_ID] = g.request_id
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers.setdefault("Cache-Control", "no-store")
         return response
@@ -52,4 +96,4 @@ def monitor(app: Flask, service: str, check_ready: Callable[[], None]) -> None:
     @public
     def metrics() -> Response:
         """Prometheus metrics."""
-        return Response(generate_latest(), content_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest() + generate_latest(measured), content_type=CONTENT_TYPE_LATEST)

@@ -14,7 +14,9 @@ from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
 
 from careveil.errors import CareveilError, UnavailableError
 from careveil.service.base import Service
@@ -23,7 +25,12 @@ from careveil.service.tls import check_certificate
 
 log = logging.getLogger(__name__)
 
-GRACE_SECONDS = 5
+GRACE_SECONDS = 25
+"""How long a node may take to stop. Requests in flight have most of it."""
+
+_QUIET_SECONDS = 0.1
+_CALLED_BY_OTHERS = ("gateway", "edge")
+"""These stop last, in this order, so that a request in flight still finds the service behind."""
 
 
 class _QuietLogger(Logger):  # type: ignore[misc]
@@ -38,15 +45,59 @@ class _QuietLogger(Logger):  # type: ignore[misc]
     warning = critical = exception = error
 
 
+class _Arbiter(Arbiter):  # type: ignore[misc]
+    def handle_int(self) -> None:
+        """Ctrl-C reaches every process, and gunicorn would drop its requests. The supervisor stops each in its turn."""
+
+
+class _Worker(ThreadWorker):  # type: ignore[misc]
+    """Stops once no request is in flight. Gunicorn's own also waits for each connection that is merely open."""
+
+    def init_signals(self) -> None:
+        self._in_flight: set[object] = set()
+        self._stopping = threading.Event()
+        self._stopper = threading.Thread(target=self._stop_when_quiet, daemon=True)
+        self._stopper.start()
+        super().init_signals()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def handle_request(self, request: object, connection: object) -> object:
+        self._in_flight.add(request)
+        try:
+            return super().handle_request(request, connection)
+        finally:
+            self._last_answer = time.monotonic()
+            self._in_flight.remove(request)
+
+    def handle_exit(self, number: int, frame: object) -> None:
+        super().handle_exit(number, frame)
+        self._stopping.set()
+
+    def run(self) -> None:
+        super().run()
+        self._stopping.set()
+        self._stopper.join(self.cfg.graceful_timeout)
+
+    def _stop_when_quiet(self) -> None:
+        self._stopping.wait()
+        log.info("stopping")
+        self._last_answer = time.monotonic()
+        if self.booted:
+            self.app.service.stop_waiting()
+        while self._in_flight or time.monotonic() < self._last_answer + _QUIET_SECONDS:
+            time.sleep(0.02)
+        self.app.service.close()
+        log.info("stopped")
+        os._exit(0)
+
+
 class _Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, service: Service[Any]) -> None:
-        self._service = service
+        self.service = service
         super().__init__()
 
     def load_config(self) -> None:
-        settings, directory = self._service.settings, self._service.directory
-        if settings.tls_certificate:
-            check_certificate(directory / settings.tls_certificate, settings.tls_key and directory / settings.tls_key)
+        settings, directory = self.service.settings, self.service.directory
         listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -54,28 +105,27 @@ class _Server(BaseApplication):  # type: ignore[misc]
         except OSError as error:
             where = f"{settings.host}:{settings.port}"
             raise UnavailableError(
-                f"cannot listen on {where} ({error.strerror}); change [{self._service.section}] in settings.toml"
+                f"cannot listen on {where} ({error.strerror}); change [{self.service.section}] in settings.toml"
             ) from None
         listener.listen()
         options = {
             "bind": f"fd://{listener.detach()}",
-            "worker_class": "gthread",
+            "worker_class": _Worker,
             "threads": settings.threads,
             "keepalive": 75,
             "timeout": 120,
-            "graceful_timeout": GRACE_SECONDS - 2,
+            "graceful_timeout": GRACE_SECONDS - 5,
             "certfile": settings.tls_certificate and str(directory / settings.tls_certificate),
             "keyfile": settings.tls_key and str(directory / settings.tls_key),
             "logger_class": _QuietLogger,
             "control_socket_disable": True,
-            "worker_exit": lambda _arbiter, _worker: self._service.close(),
         }
         for name, value in options.items():
             self.cfg.set(name, value)
 
     def load(self) -> Flask:
         try:
-            app = self._service.create_app()
+            app = self.service.create_app()
         except Exception:
             log.exception("could not start")
             raise
@@ -85,8 +135,11 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
 def serve(service: Service[Any]) -> None:
     """Answer HTTP until told to stop. The service must not have opened its database yet, since the server forks."""
+    if certificate := service.settings.tls_certificate:
+        key = service.settings.tls_key
+        check_certificate(service.directory / certificate, key and service.directory / key)
     log.info("listening on %s", service.settings.base_url)
-    _Server(service).run()
+    _Arbiter(_Server(service)).run()
 
 
 def until_stopped() -> threading.Event:
@@ -116,11 +169,14 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
     finally:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)
-        for child in children:
-            child.terminate()
-        for child in children:
-            child.join(GRACE_SECONDS)
-            child.kill()
+        deadline = time.monotonic() + GRACE_SECONDS
+        last = [[child] for name in _CALLED_BY_OTHERS for child in children if child.name == name]
+        for together in ([child for child in children if child.name not in _CALLED_BY_OTHERS], *last):
+            for child in together:
+                child.terminate()
+            for child in together:
+                child.join(max(deadline - time.monotonic(), 1))
+                child.kill()
 
 
 def _run_part(name: str, part: Callable[[], None], parent: int) -> None:

@@ -38,7 +38,7 @@ def write_settings(directory: Path, sections: dict[str, dict[str, Any]]) -> None
     write_private(path, tomli_w.dumps({"version": FORMAT_VERSION, **sections}).encode())
 
 
-def _read_section(directory: Path, section: str) -> dict[str, Any]:
+def read_sections(directory: Path) -> dict[str, Any]:
     path = directory / FILE_NAME
     if not path.exists():
         raise InputError(f"{directory} has no {FILE_NAME}; make one with `careveil site init` or `careveil cloud init`")
@@ -48,7 +48,11 @@ def _read_section(directory: Path, section: str) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     if sections.get("version") != FORMAT_VERSION:
         raise InputError(f"{path}: this Careveil reads `version = {FORMAT_VERSION}`, found {sections.get('version')}")
-    values = sections.get(section)
+    return sections
+
+
+def _read_section(directory: Path, section: str) -> dict[str, Any]:
+    path, values = directory / FILE_NAME, read_sections(directory).get(section)
     if not isinstance(values, dict):
         raise InputError(f"{path} has no [{section}] section; is this the directory of the right kind of node?")
     return values

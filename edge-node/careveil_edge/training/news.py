@@ -2,6 +2,8 @@
 
 import logging
 
+from sqlalchemy import Connection
+
 from careveil import trust
 from careveil.errors import InputError, NotFoundError, RefusedError
 from careveil.federation import plan_for
@@ -97,6 +99,12 @@ def leave(edge: Edge, run: str, reason: str) -> None:
     """Release nothing more in this run. The reason stays at the site."""
     with edge.database.write() as connection:
         offers.decide(connection, run, "declined", ITSELF, reason)
+
+
+def leave_open_runs(connection: Connection) -> None:
+    """After a restore the site cannot know what it has answered, or which masks it has used, since the backup."""
+    for offered in offers.open_offers(connection):
+        offers.decide(connection, offered.run, "declined", ITSELF, RESTORED)
 
 
 def _repair_ledger(edge: Edge, news: News) -> None:

@@ -16,6 +16,7 @@ from careveil_gateway.intake.formats import read_items
 from careveil_gateway.intake.items import Person, Reject
 from careveil_gateway.intake.report import Report
 from careveil_gateway.intake.sources import Source
+from careveil_gateway.operation.gauges import count_records
 from careveil_gateway.oversight.rejects import keep_rejects
 from careveil_gateway.service import Gateway
 
@@ -50,6 +51,7 @@ def _keep_rejects(gateway: Gateway, user: str, reports: Iterable[tuple[Report, i
     if new := [reject for report, known in reports for reject in report.rejects[known:]]:
         with gateway.database.write() as connection:
             keep_rejects(connection, user, new)
+            count_records(connection, "rejected", len(new))
 
 
 def _store(gateway: Gateway, user: str, parts: list[Part], atomic: bool) -> None:
@@ -67,6 +69,7 @@ def _store(gateway: Gateway, user: str, parts: list[Part], atomic: bool) -> None
             patients = sorted({*filter(None, named), *(merge.retired for merge in batch.merges)})
             records = sum(len(part.items) for part in parts)
             gateway.audit.record(connection, user, "intake.store", patients, records=records)
+            count_records(connection, "received", records)
             gateway.edge.store(user, batch)
         people = [Part([item for item in part.items if isinstance(item, Person)], part.source) for part in parts]
         parts = people if assembly.waiting.has_more else []

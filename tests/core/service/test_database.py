@@ -1,11 +1,13 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import func, select, text
 
 from careveil.errors import InputError
+from careveil.service.database import Database
 from careveil_cloud.service import Cloud
 from careveil_edge.service import Edge
 from careveil_gateway.service import Gateway
@@ -40,3 +42,27 @@ def test_writers_that_read_first_lose_no_update(make_node):
     cloud = Cloud(directory)
     with cloud.database.read() as connection:
         assert len(list(cloud.audit.entries(connection))) == 40
+
+
+def test_a_read_sees_one_moment(make_node):
+    cloud = Cloud(make_node("cloud", cloud={}))
+    count = select(func.count()).select_from(cloud.metadata.tables["audit_entries"])
+    with cloud.database.read() as reading:
+        assert reading.scalar(count) == 0
+        with cloud.database.write() as connection:
+            cloud.audit.record(connection, "someone", "patient.read")
+        assert reading.scalar(count) == 0
+
+
+def test_replicas_that_open_an_empty_postgresql_together_take_turns(postgresql):
+    url, together, created = postgresql.new_url(), threading.Barrier(4), []
+
+    def open_database(_):
+        database = Database(url)
+        together.wait()
+        database.migrate(Cloud.migrations(), on_creation=created.append)
+        database.engine.dispose()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(open_database, range(4)))
+    assert len(created) == 1

@@ -58,6 +58,7 @@ def test_an_objection_outlives_a_merge_and_an_erasure(clinic):
     assert trained_on(clinic) == []
 
 
+@pytest.mark.embedded
 def test_erasure_leaves_nothing_in_the_database_or_its_files(clinic):
     clinic.install(fatigue_model())
     clinic.admit("a", 10, 77.123456, weight=63.987654)

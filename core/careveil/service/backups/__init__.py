@@ -1,0 +1,1 @@
+"""A node's keys, files and databases in one encrypted file, which restores to either kind of database."""

@@ -1,0 +1,26 @@
+"""What `site check` looks at in the edge node, beyond what every service has."""
+
+from careveil.service.checks import Checkup
+from careveil.service.tls import authorities
+from careveil.trust import check_cloud_address
+from careveil_edge.service import Edge
+from careveil_edge.training import news
+from careveil_edge.uplink.client import NotJoinedError
+
+
+def check_edge(edge: Edge, checkup: Checkup) -> None:
+    uplink = edge.settings.uplink
+    with checkup.trying("edge"):
+        _ = edge.scorer
+    if uplink.url:
+        with checkup.trying("edge"):
+            check_cloud_address(uplink.url.rstrip("/"))
+    with checkup.trying("edge"):
+        if uplink.ca_file:
+            authorities(edge.directory / uplink.ca_file)
+        if "edge" in checkup.usable:
+            try:
+                # One signed request tries the proxy, the certificate, the site's key and its clock.
+                news.fetch(edge)
+            except NotJoinedError as error:
+                checkup.warn("edge", str(error))

@@ -1,0 +1,37 @@
+"""What the database shows of the worker and the ledger. Anyone may read it, so it counts no cohort."""
+
+import time
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import Metric
+from sqlalchemy import Connection, func, select
+
+from careveil.service.monitoring import gauge, totals
+from careveil_edge.jobs.tables import jobs
+from careveil_edge.ledger.charges import spending_of_all
+from careveil_edge.ledger.tables import charges
+from careveil_edge.service import Edge
+from careveil_edge.studies import offers
+from careveil_edge.studies.policy import read_policy
+from careveil_edge.uplink.record import Kind
+from careveil_edge.uplink.tables import sent
+
+
+def measure(edge: Edge, connection: Connection) -> Iterator[Metric]:
+    now = time.time()
+    due, oldest = connection.execute(select(func.count(), func.min(jobs.c.due)).where(jobs.c.due <= now)).one()
+    yield gauge("careveil_jobs_due", "Jobs that wait for the worker", due)
+    yield gauge("careveil_job_wait_seconds", "How long the oldest job has waited", oldest and now - oldest)
+    yield gauge("careveil_runs_waiting", "Runs that need the admin's decision", len(offers.waiting(connection)))
+
+    counts = dict(connection.execute(select(sent.c.kind, func.sum(sent.c.times)).group_by(sent.c.kind)).all())
+    yield totals("careveil_sent", "Messages to the cloud", "kind", dict.fromkeys(get_args(Kind), 0) | counts)
+
+    limit = read_policy(connection).limit
+    most = max((spending.epsilon for spending, _ in spending_of_all(connection, limit)), default=0)
+    yield gauge("careveil_budget_epsilon_limit", "What all private runs may cost a patient", limit.epsilon)
+    yield gauge("careveil_budget_epsilon_spent", "The most that they have cost any", most)
+    charged, private = connection.execute(select(func.count(), func.count(charges.c.epsilon))).one()
+    kinds = {"private": private, "unbounded": charged - private}
+    yield totals("careveil_ledger_runs", "Runs in the ledger", "cost", kinds)

@@ -1,0 +1,27 @@
+"""What `site check` looks at in the gateway, beyond what every service has."""
+
+from careveil.service.checks import Checkup, check_tls
+from careveil.service.kafka import client_options
+from careveil.service.tls import authorities
+from careveil_gateway.service import Gateway
+
+
+def check_gateway(gateway: Gateway, checkup: Checkup) -> None:
+    settings, directory = gateway.settings, gateway.directory
+    for part in ("catalogue", "rules", "enrichers", "edge"):
+        with checkup.trying("gateway"):
+            getattr(gateway, part)
+    if "gateway" in checkup.usable:
+        with checkup.trying("gateway"):
+            gateway.check_ready()
+    if settings.kafka:
+        with checkup.trying("gateway"):
+            client_options(directory)
+    if mllp := settings.mllp:
+        if mllp.port == settings.port:
+            checkup.fault("gateway", f"MLLP has the same port as HTTP, {mllp.port}")
+        if mllp.tls_certificate:
+            check_tls(checkup, "gateway", directory / mllp.tls_certificate, mllp.tls_key and directory / mllp.tls_key)
+        if mllp.client_authority:
+            with checkup.trying("gateway"):
+                authorities(directory / mllp.client_authority)

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.consortium import consortium  # noqa: F401
+from tests.gateway.hospital import hospital, make_hospital  # noqa: F401
+
+
+@pytest.fixture
+def storage(request):
+    """Gives the settings of a new, empty database of that kind."""
+    return lambda kind: {} if kind == "sqlite" else {"database_url": request.getfixturevalue("postgresql").new_url()}
