@@ -12,14 +12,18 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+from sqlalchemy import func, select
 
 from benchmarks.report import duration, print_table
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import Questionnaire, make_cohort
+from careveil_edge.ensembles.schedule import due
+from careveil_edge.jobs.tables import jobs
 from tests.dashboard.hospital import HOSPITAL, Hospital, submit
 
 REQUESTS = 100
 PATIENTS_A_BUNDLE = 500
+_TABS = {"Patient page": "", "Patient page: why": "/why", "Patient page: what could help": "/help"}
 
 
 def wait_until(holds: Callable[[], object]) -> None:
@@ -41,16 +45,24 @@ def percentiles(name: str, work: Callable[[int], object], repeats: int = REQUEST
     return [name, *map(duration, np.percentile(seconds, [50, 95]))]
 
 
+def has_settled(hospital: Hospital) -> bool:
+    """The site has fitted its own model, and scored everyone with it."""
+    time.sleep(1)
+    with hospital.edge.database.read() as connection:
+        return not due(hospital.edge, connection) and not connection.scalar(select(func.count()).select_from(jobs))
+
+
 def measure(hospital: Hospital, browser: httpx.Client, patients: int) -> Iterator[list[str]]:
     for service in (hospital.gateway, hospital.edge, hospital.dashboard):
         wait_until(lambda url=service.settings.base_url: browser.get(f"{url}/readyz").is_success)
-    hospital.install_model()
     today = hospital.edge.now().date()
     cohort = make_cohort(HOSPITAL, today, patients)
     for first in range(0, patients, PATIENTS_A_BUNDLE):
         some = cohort[first : first + PATIENTS_A_BUNDLE]
         hospital.post("/fhir", fhir.transaction(r for patient in some for r in fhir.record(HOSPITAL, patient)))
-    wait_until(lambda: not hospital.clinic.listed()["waiting"])
+    hospital.install_model()
+    wait_until(lambda: not hospital.clinic.listed(limit=1)["waiting"])
+    wait_until(lambda: has_settled(hospital))
     submit(browser, "/sign-in", token=hospital.token())
 
     def page(path: str) -> str:
@@ -60,11 +72,31 @@ def measure(hospital: Hospital, browser: httpx.Client, patients: int) -> Iterato
         hospital.post("/fhir", fhir.transaction([fhir.response(cohort[turn], Questionnaire(today, (4,) * 30))]))
         wait_until(lambda: not hospital.clinic.listed(limit=1)["waiting"])
 
-    links = [link for number in range(1, 5) for link in re.findall(r"/patients/\w+", page(f"/?page={number}"))]
-    yield percentiles("Patient list, any page", lambda turn: page(f"/?page={1 + turn * patients // 25 // REQUESTS}"))
-    yield percentiles("Patient list, filtered", lambda _: page("/?show=overdue"))
-    yield percentiles("Search by name", lambda turn: submit(browser, "/search", text=cohort[turn].family))
-    yield percentiles("Patient page", lambda turn: page(links[turn % len(links)]))
+    links = [
+        link
+        for number in range(1, 5)
+        for link in re.findall(r'href="(/patients/\w+)"', page(f"/?show=all&page={number}"))
+    ]
+    csrf = re.findall(r'name="csrf" value="([^"]+)"', page("/"))[0]
+
+    def post(path: str, **fields: str) -> None:
+        browser.post(path, data={"csrf": csrf, **fields}).raise_for_status()
+
+    def contact(turn: int) -> None:
+        link, digest = waiting[turn % len(waiting)]
+        post(link, progress="contacted", answers=digest, **{"from": "list"})
+
+    forms = r'action="(/patients/\w+/follow-up)">\s*<input[^>]+>\s*<input[^>]+value="(\w+)"'
+    waiting = list(dict(pair for number in range(1, 5) for pair in re.findall(forms, page(f"/?page={number}"))).items())
+    yield percentiles("Mark contacted, and the worklist again", contact)
+    yield percentiles("Worklist", lambda _: page("/"))
+    pages = patients // 25
+    yield percentiles("All patients, any page", lambda turn: page(f"/?show=all&page={1 + turn * pages // REQUESTS}"))
+    yield percentiles("Search by name", lambda turn: post("/search", text=cohort[turn].family))
+    for name, tab in _TABS.items():
+        yield percentiles(name, lambda turn, tab=tab: page(links[turn % len(links)] + tab))  # type: ignore[misc]
+    yield percentiles("Population, after a change to the data", lambda _: page("/population"), repeats=1)
+    yield percentiles("Population, again", lambda _: page("/population?by=weight"))
     yield percentiles("From posting a questionnaire to the reranked list", answer, repeats=20)
 
 

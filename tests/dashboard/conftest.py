@@ -3,7 +3,13 @@ from contextlib import closing
 import httpx
 import pytest
 
+from careveil.study import read_study
+from careveil_cloud.runs import submission
+from careveil_cloud.sites.enrolment import invite
+from careveil_edge.training.news import sync_offers
 from tests.dashboard.hospital import Hospital, submit
+from tests.edge.ensembles.ward import settle, ward_model
+from tests.serving import Serving
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +24,30 @@ def hospital(tmp_path_factory):
         hospital.clinic.tell(hospital.pseudonym(hospital.dead), "death")
         hospital.clinic.work()
         yield hospital
+
+
+@pytest.fixture(scope="session")
+def member(tmp_path_factory):
+    """A hospital of a consortium, with enough synthetic patients for a model of its own beside a federated one."""
+    with (
+        closing(Hospital(tmp_path_factory.mktemp("member"))) as member,
+        Serving(tmp_path_factory.mktemp("cloud")) as serving,
+    ):
+        member.serve("gateway", "edge", "dashboard")
+        member.clinic.install(ward_model())
+        member.cohort = member.admit(300)
+        settle(member.clinic)
+        member.edge.uplink.join(invite(serving.cloud, "riverside", "admin"), "admin")
+        member.cloud, member.others = serving.cloud, [serving.site(name) for name in ("north", "south")]
+
+        def offer(name, **changes):
+            study = read_study("quality-of-life").model_copy(update={"name": name, "title": name, **changes})
+            run = submission.submit(serving.cloud, study, "dr-cole")
+            sync_offers(member.edge)
+            return run
+
+        member.offer = offer
+        yield member
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A site's three services on loopback ports, with patients who came in as FHIR."""
 
+import html
 import re
 import threading
 from datetime import timedelta
@@ -81,6 +82,10 @@ class Hospital:
         weights = [[0.6 * (name == target.baseline) for name in study.features] for target in study.targets.values()]
         outputs = [Output(name, range=target.range) for name, target in study.targets.items()]
         self.clinic.install(linear_model(study, weights, np.full(len(outputs), 21), outputs))
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page.text)).split())
 
 
 def submit(client, path, *, form_on="/sign-in", headers=None, **fields):

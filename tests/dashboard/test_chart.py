@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from careveil.clinical.issues import Issue
 from careveil.clinical.reports import Event, Observation, Series, Standing, Timeline
 from careveil_dashboard import wording
+from careveil_dashboard.axes import Axis
 from careveil_dashboard.patients.chart import Chart
 
 NOW = dt.datetime(2026, 6, 1, tzinfo=dt.UTC)
@@ -33,6 +34,15 @@ def test_scores_of_any_date_lie_inside_the_drawing_and_on_their_side_of_the_thre
         assert point.y <= plot.threshold if point.of.value > 25 else point.y >= plot.threshold
 
 
+@given(
+    st.lists(st.integers(-(10**6), 10**6).map(lambda number: number / 100), max_size=5), st.sampled_from([0, 0.25, 25])
+)
+def test_an_axis_holds_its_values_and_is_never_shorter_than_asked(values, least):
+    axis = Axis.around(values, least)
+    assert axis.high - axis.low > least - 1e-9
+    assert all(axis.low - 1e-9 <= value <= axis.high + 1e-9 and 0 <= axis.at(value) <= 100 for value in values)
+
+
 def test_a_treatment_is_cut_at_the_edge_and_one_that_goes_on_stops_at_today():
     events = [
         Event(label="Tamoxifen", kind="medication", start="2019", end=None),
@@ -53,6 +63,10 @@ def test_a_treatment_is_cut_at_the_edge_and_one_that_goes_on_stops_at_today():
         (wording.period, 365, "12 months"),
         (wording.period, 1826, "5 years"),
         (wording.period, 45, "45 days"),
+        (wording.period, 7, "1 week"),
+        (wording.shift, -0.04, "0"),
+        (wording.amount, -0.01, "0"),
+        (wording.size, 999_700, "1 MB"),
         (wording.percent, 0.999, "over 99%"),
         (wording.measure, 12345.0, "12,345"),
     ],

@@ -1,16 +1,13 @@
-import html
 import re
 from dataclasses import replace
 
 import pytest
 
 from careveil.facts import Fact, Record
+from careveil.roles import Role
+from careveil.study import read_study
 from careveil_cli.demo import fhir
-from tests.dashboard.hospital import HOSPITAL, submit
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page.text)).split())
+from tests.dashboard.hospital import HOSPITAL, submit, words
 
 
 def listed(page):
@@ -19,7 +16,7 @@ def listed(page):
 
 def test_the_pages_of_the_list_hold_everyone_once_from_the_red_flag_to_the_dead(hospital, visit):
     client = visit(hospital)
-    first, second = client.get("/"), client.get("/?page=9")
+    first, second = client.get("/?show=all"), client.get("/?show=all&page=9")
     everyone = listed(first) + listed(second)
     assert len(set(everyone)) == len(everyone) == 30
     assert [everyone[0], everyone[-1]] == [hospital.pseudonym(hospital.flagged), hospital.pseudonym(hospital.dead)]
@@ -52,10 +49,22 @@ def test_the_page_of_a_patient_who_has_died_has_no_alert_and_no_prediction(hospi
     assert not any(text in page for text in ("if unchanged", "New or worse", "Overdue"))
 
 
-@pytest.mark.parametrize("path", ["/patients/nobody", "/patients/a%3Fb%23", "/patients/%2E%2E", "/?show=x", "/?page=0"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/patients/nobody",
+        "/patients/a%3Fb%23",
+        "/patients/%2E%2E",
+        "/?show=x",
+        "/?page=0",
+        "/models/a/1",
+        "/population?by=x",
+        "/population?model=x",
+    ],
+)
 def test_a_wrong_address_gets_a_page_that_leads_back(hospital, visit, path):
     page = visit(hospital).get(path)
-    assert (page.status_code, "Go to the patient list" in page.text) == (404, True)
+    assert (page.status_code, "Go to the first page" in page.text) == (404, True)
 
 
 def test_a_patient_page_from_an_empty_site_to_a_prediction(new_hospital, hospital, visit):
@@ -64,11 +73,11 @@ def test_a_patient_page_from_an_empty_site_to_a_prediction(new_hospital, hospita
     client = visit(site)
     assert "No patients yet" in client.get("/").text
 
-    patient = replace(hospital.usual, family="<script>alert(1)</script>", questionnaires=())
+    patient = replace(hospital.usual, family="<script>alert(1)</script>", questionnaires=(), screenings=(), readings=())
     site.send(fhir.record(HOSPITAL, patient))
     path = f"/patients/{(pseudonym := site.pseudonym(patient))}"
     assert all(text in client.get(path).text for text in ("No questionnaire scores yet", "has no model yet"))
-    for page in (client.get("/"), client.get(path), submit(client, "/search", text='"><script>')):
+    for page in (client.get("/?show=all"), client.get(path), submit(client, "/search", text='"><script>')):
         assert ("<script>" in page.text, "&lt;script&gt;" in page.text) == (False, True)
 
     site.install_model()
@@ -79,7 +88,7 @@ def test_a_patient_page_from_an_empty_site_to_a_prediction(new_hospital, hospita
     clinic.send(Record("answers", "", pseudonym, facts))
     page = words(client.get(path))
     assert "Fatigue ↓ Lower is better New or worse" in page
-    assert "Latest 60 ↑ 40 worse since Mar 2020 Predicted 57 in 3 months 60 if unchanged" in page
+    assert re.search("Latest 60 ↑ 40 worse since Mar 2020 Predicted 57 in 3 months [^↑↓]*60 if unchanged", page)
     assert "Latest 60 ↑ 40 better since Mar 2020" in page
     assert "filled in Pain, latest; Insomnia, latest" in page
     assert "not a certified medical device" in page
@@ -96,3 +105,67 @@ def test_without_the_edge_node_or_the_gateway_a_page_says_so(new_hospital, visit
     new_hospital.serve("edge")
     for path in ("/", "/patients/0123456789"):
         assert all(text in client.get(path).text for text in ("Names cannot be shown", "Patient 01234567", "Fatigue"))
+
+
+@pytest.mark.parametrize("tab", ["why", "help", "questionnaire", "summary"])
+def test_every_tab_opens_for_a_patient_who_has_died_and_offers_nothing(hospital, visit, tab):
+    page = visit(hospital).get(f"/patients/{hospital.pseudonym(hospital.dead)}/{tab}")
+    assert (page.status_code, "This patient has died" in page.text) == (200, True)
+    assert not any(text in words(page) for text in ("Accept", "Mark contacted", "Simulate"))
+
+
+def test_an_empty_site_says_what_each_page_is_waiting_for(new_hospital, visit):
+    new_hospital.serve("gateway", "edge", "dashboard")
+    client = visit(new_hospital, new_hospital.edge.tokens.issue("everyone", Role))
+    for path, text in {
+        "/?mine=1": "You have no patients of your own yet",
+        "/population": "No general predictions yet",
+        "/models": "No models yet",
+        "/site": "No study is waiting",
+        "/site/sent": "Nothing of this kind has left",
+        "/site/rejects": "No rejects",
+    }.items():
+        assert text in client.get(path).text
+
+
+def test_marking_answers_that_are_no_longer_the_latest_shows_the_new_ones(hospital, visit):
+    client, path = visit(hospital), f"/patients/{hospital.pseudonym(hospital.flagged)}"
+    page = submit(client, f"{path}/follow-up", progress="contacted", answers="0" * 16, **{"from": "list"})
+    assert (page.url.path, "Nothing was changed. The patient has newer answers" in page.text) == (path, True)
+    assert submit(client, f"{path}/follow-up", progress="snoozed", answers="", days="many").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"item-1": "9"}, "Item 1 of PHQ-9 takes a whole number from 0 to 3"),
+        ({"item-1": "²"}, "Item 1 of PHQ-9 takes a whole number from 0 to 3"),
+        ({"item-1": "2"}, "Too few items"),
+        ({"item-1": "2", "date": "last week"}, "Give the day"),
+    ],
+)
+def test_a_refused_sheet_comes_back_as_typed_with_the_cause(hospital, visit, fields, cause):
+    path = f"/patients/{hospital.pseudonym(hospital.usual)}/questionnaire?instrument=phq-9"
+    page = submit(visit(hospital), path, **{"date": "2024-05-06"} | fields)
+    assert f"Nothing was saved. {cause}" in words(page)
+    assert f'name="item-1" value="{fields["item-1"]}"' in page.text
+
+
+def test_a_ruled_out_intervention_says_why_and_cannot_be_accepted(member, visit):
+    man = next(
+        p for p in member.cohort if any("nitrate" in t.name for t in p.treatments) and max(p.screenings[-1].answers) < 5
+    )
+    client, path = visit(member), f"/patients/{member.pseudonym(man)}"
+    page = words(client.get(f"{path}/help"))
+    assert re.search("PDE5 inhibitor For: Erectile function Ruled out: [^:]*nitrate", page, re.IGNORECASE)
+    assert "Accept PDE5" not in page
+    forced = submit(client, f"{path}/decisions", intervention="pde5_inhibitor", choice="accept", reason="prevention")
+    assert "Nothing was recorded" in forced.text
+
+
+def test_a_study_without_privacy_is_flagged_and_its_text_stays_text(member, visit):
+    privacy = read_study("quality-of-life").privacy.model_copy(update={"epsilon": None})
+    run = member.offer("exact", title="<b>Exact</b>", privacy=privacy)
+    page = visit(member, member.token(Role.SITE_ADMIN)).get(f"/site/runs/{run}")
+    assert ("This study has no differential privacy" in page.text, "<b>" in page.text) == (True, False)
+    assert visit(member, member.token(Role.SITE_ADMIN)).get("/site/runs/exact").status_code == 404

@@ -26,7 +26,7 @@ def test_an_expired_or_foreign_token_is_refused_and_ends_the_session_before_it(h
 
 
 def test_another_role_sees_no_patient_and_can_sign_out(hospital, visit):
-    page = visit(hospital, hospital.token(Role.SITE_ADMIN)).get("/")
+    page = visit(hospital, hospital.token(Role.SITE_ADMIN)).get(f"/patients/{hospital.pseudonym(hospital.flagged)}")
     assert (page.status_code, "Sign out" in page.text, hospital.flagged.family in page.text) == (403, True, False)
 
 

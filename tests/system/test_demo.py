@@ -22,8 +22,9 @@ from sqlalchemy import select
 from careveil.aggregation.messages import Reply, decode
 from careveil.federation.fixed_point import from_fixed
 from careveil.service.settings import Address
+from careveil.service.tokens import Tokens
 from careveil.wire.federation_pb2 import Turn
-from careveil_cli.demo.cohort import HOSPITALS, make_cohort
+from careveil_cli.demo.cohort import CLINIC, HOSPITALS, make_cohort
 from careveil_edge.records.tables import patients
 from careveil_edge.service import Edge
 from careveil_edge.uplink.record import list_sent
@@ -76,7 +77,7 @@ def demo(tmp_path_factory):
 @pytest.fixture(scope="module")
 def identifiers():
     """Finds any record number, family name or birth date. Short names would turn up in ciphertexts by chance."""
-    cohort = [patient for hospital in HOSPITALS for patient in make_cohort(hospital, date.today())]  # noqa: DTZ011
+    cohort = [patient for hospital in (*HOSPITALS, CLINIC) for patient in make_cohort(hospital, date.today())]  # noqa: DTZ011
     names = {name for patient in cohort for name in (patient.family, patient.given) if len(name) > 5}
     numbers = {patient.record_number for patient in cohort} | {patient.born.isoformat() for patient in cohort}
 
@@ -94,7 +95,7 @@ def files_under(*folders):
 
 
 def sites(demo):
-    return [demo.directory / hospital.name for hospital in HOSPITALS]
+    return [demo.directory / hospital.name for hospital in (*HOSPITALS, CLINIC)]
 
 
 def pseudonyms(site):
@@ -102,9 +103,21 @@ def pseudonyms(site):
         return set(connection.scalars(select(patients.c.patient)))
 
 
-def test_it_shows_each_step_and_a_sign_in_link(demo):
-    assert re.findall(r"\[(\d)/6\]", demo.progress) == list("123456")
-    assert re.search(r"http://127\.0\.0\.1:\d+/sign-in#\S+", demo.printed)
+def test_it_shows_each_step_and_a_sign_in_link_for_each_role(demo):
+    assert re.findall(r"\[(\d)/7\]", demo.progress) == list("1234567")
+    tokens = re.findall(r"http://127\.0\.0\.1:\d+/sign-in#(\S+)", demo.printed)
+    holders = zip([sites(demo)[0]] * 3 + [sites(demo)[-1]], tokens, strict=True)
+    roles = [role for site, token in holders for role in Tokens(site).check(token).roles]
+    assert roles == ["clinician", "site-admin", "privacy-officer", "clinician"]
+
+
+def test_the_list_is_short_enough_for_a_morning(demo):
+    assert 5 <= int(re.search(r"lists (\d+) to contact", demo.progress)[1]) <= 25
+
+
+def test_the_clinic_contributes_nothing(demo):
+    answers = [Turn.FromString(body).answer for path, body in demo.tap.requests() if path.endswith("/exchange")]
+    assert {decode(answer, Reply).site for answer in answers if answer} == {hospital.name for hospital in HOSPITALS}
 
 
 def test_the_questionnaire_that_it_suggests_is_accepted(demo):
@@ -125,7 +138,7 @@ def test_ctrl_c_leaves_no_process(demo):
 def test_killing_it_leaves_no_process(tmp_path):
     with start_demo(tmp_path) as process:
         try:
-            read_until(process.stderr, "[2/6]")
+            read_until(process.stderr, "[2/7]")
             family = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.kill()
@@ -138,7 +151,7 @@ def test_the_cloud_receives_and_stores_no_identifier_or_pseudonym(demo, identifi
     assert b"riverside" in received
     assert identifiers(seen) == []
     known = [pseudonym for site in sites(demo) for pseudonym in pseudonyms(site)]
-    assert len(known) == 1500
+    assert len(known) == 1524
     words = b" ".join(re.findall(rb"[\w-]{%d,}" % min(map(len, known)), seen))
     assert not any(pseudonym.encode() in words for pseudonym in known)
 

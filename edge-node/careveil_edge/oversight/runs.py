@@ -45,7 +45,8 @@ def proposal_of(edge: Edge, run: str, user: str) -> Proposal:
     study = found.study
     return Proposal(
         **vars(found) | {"run": listed.model_copy(update={"rounds": found.rounds})},
-        description=" ".join(filter(None, [study.description, study.genome and study.genome.description])) or None,
+        description=" ".join(filter(None, [study.description, study.genome.description if study.genome else None]))
+        or None,
         aggregation=study.privacy.aggregation,
         colluders=study.privacy.colluders,
         features=[_variable(name, each, found.missing[name]) for name, each in study.features.items()],

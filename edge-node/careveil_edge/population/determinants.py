@@ -60,7 +60,7 @@ def _named(concept: Concept, members: dict[str, str]) -> Grouping:
 
 
 def _banded(name: str, label: str, unit: str | None, part: pl.DataFrame, cuts: tuple[float, ...]) -> Grouping:
-    labels = [f"Under {cuts[0]:g}", *(f"{a:g} to under {b:g}" for a, b in pairwise(cuts)), f"{cuts[-1]:g} or more"]
+    labels = [f"Under {cuts[0]:,g}", *(f"{a:,g} to under {b:,g}" for a, b in pairwise(cuts)), f"{cuts[-1]:,g} or more"]
     known = part.drop_nulls("value")
     bands = np.searchsorted(cuts, known["value"].to_numpy(), side="right")
     return Grouping(name, label, unit, labels, {p: labels[b] for p, b in zip(known["patient"], bands, strict=True)})

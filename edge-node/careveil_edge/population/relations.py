@@ -24,7 +24,7 @@ from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
 from careveil.features.answers import Answer, answers_of
 from careveil.features.inputs import inputs_of
 from careveil.features.population import Population
-from careveil.features.values import Floats
+from careveil.features.history import Floats
 from careveil.model import Model
 from careveil.study import Study
 from careveil_edge.models.store import active_models, held_models
@@ -127,8 +127,8 @@ def _varied(model: Model, study: Study, provenance: dict[str, object]) -> Iterat
         feature = study.features[each.feature]
         if each.horizons or each.is_switch or feature.categories or feature.concept in scores:
             continue
-        ends = np.clip(average[column] + np.array([-2, 2]) * usual.scale[column], each.low, each.high)
-        values = sorted({float(f"{value:.2g}") for value in np.linspace(*ends, _STEPS)})
+        low, high = np.clip(average[column] + np.array([-2, 2]) * usual.scale[column], each.low, each.high)
+        values = sorted({float(f"{value:.2g}") for value in np.linspace(low, high, _STEPS)})
         rows = np.tile(average, (len(values), 1))
         rows[:, column] = values
         steps = [Step(value=v, answers=a) for v, a in zip(values, model.probabilities(rows).tolist(), strict=True)]

@@ -1,7 +1,7 @@
 import pytest
 
 from careveil.roles import Role
-from tests.gateway.hospital import patient
+from tests.gateway.hospital import MRN, patient
 
 
 def ask(hospital, what, body, role=Role.CLINICIAN):
@@ -42,3 +42,15 @@ def test_a_site_can_do_without_names(make_hospital):
     hospital = make_hospital(keep_names=False)
     hospital.send(patient())
     assert ask(hospital, "search", {"text": "4711"}).json["identities"][0]["name"] is None
+
+
+def test_a_search_sees_a_new_name_and_forgets_an_erased_one(hospital):
+    def found(name):
+        return len(hospital.call("/api/v1/identities/search", {"text": name}, Role.CLINICIAN).json["identities"])
+
+    hospital.send(patient())
+    assert found("lund") == 1
+    hospital.send(patient(name=[{"family": "Berg"}]))
+    assert (found("lund"), found("berg")) == (0, 1)
+    hospital.call("/api/v1/patients/erase", {"system": MRN, "value": "4711"}, Role.PRIVACY_OFFICER)
+    assert found("berg") == 0

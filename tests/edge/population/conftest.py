@@ -1,0 +1,3 @@
+from tests.edge.clinic import clinic
+
+__all__ = ["clinic"]
