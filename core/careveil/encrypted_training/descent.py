@@ -114,7 +114,7 @@ class Descent:
     def _preconditioners(self) -> Floats:
         means = np.average(self.examples.y, axis=0, weights=self.examples.counts)
         usual = np.where(self.shape.cubic, means * (1 - means), 1.0) / self.shape.units
-        return np.linalg.inv([self._hessian(counts) for counts in (self.examples.counts * usual).T])
+        return np.array([np.linalg.inv(self._hessian(counts)) for counts in (self.examples.counts * usual).T])
 
     def _direction(self, gradient: Floats, moves: Floats, changes: Floats) -> Floats:
         """The two loops of L-BFGS (Nocedal, 1980)."""

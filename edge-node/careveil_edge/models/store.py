@@ -124,9 +124,8 @@ def put(edge: "Edge", cloud_key: bytes, wanted: Listed, download: Download) -> N
 
         # The cloud cannot open it, so its surrogates are fitted here.
         row["content"] = sealing.unseal(edge, download.content)
-        row["surrogates"] = of_model(
-            f"{release.name}/{release.version}", Model.from_bytes(row["content"])
-        ).model_dump_json()
+        made = of_model(f"{release.name}/{release.version}", Model.from_bytes(row["content"]))
+        row["surrogates"] = made.model_dump_json()
     with edge.database.write() as connection:
         edge.audit.record(connection, "cloud", "model.store", model=release.name, version=release.version)
         drop(connection, release.name)

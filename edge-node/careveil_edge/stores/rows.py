@@ -54,7 +54,7 @@ def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *,
         since, frame = Withdrawals(connection), training_frame(connection, study).frame
     frame = frame.filter(pl.Series(~held_out(edge, frame[PATIENT].to_list(), study.learner.holdout)))
     whole = encode(study, frame, strict=False)
-    frame = frame.filter(pl.Series(np.isfinite(whole.y).any(axis=1)))
+    frame = frame.filter(pl.Series(np.isfinite(whole.y).sum(axis=1) > 0))
     matrix, owners = (
         whole if len(frame) == len(whole.x) else encode(study, frame, strict=False),
         frame[PATIENT].to_list(),

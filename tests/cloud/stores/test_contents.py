@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 
+from careveil.encrypted_training.step import Step
 from careveil.errors import ConflictError, InputError, QuotaError
 from careveil_cloud.sites.enrolment import revoke
 from careveil_cloud.stores import task
 from careveil_edge.records import rights
-from careveil_edge.stores import mirror, rows, training
+from careveil_edge.stores import mirror, rows
 from careveil_edge.stores.listing import list_stores
 from tests.consortium import load, table
 from tests.serving import Serving, send, wait_until
@@ -63,13 +65,14 @@ def test_bad_messages_are_refused_and_change_nothing(cloud):
 
 
 def test_a_worker_forgets_an_idle_store(cloud, monkeypatch):
-    edge = with_store(cloud)
-    name = "east", rows.edition_of(edge, STUDY.name).remote.owner.key_id
-    training.train(edge, "admin", STUDY.name)
+    remote = rows.edition_of(with_store(cloud), STUDY.name).remote
+    name, step = ("east", remote.owner.key_id), Step(remote.owner.shape, np.zeros((1, 1, 3)), np.ones((1, 4)))
+    monkeypatch.setattr(task, "IDLE_SECONDS", 600)
+    remote.reply(step, 120)
     assert name in task._ready
 
     monkeypatch.setattr(task, "IDLE_SECONDS", 0.01)
-    training.train(edge, "admin", STUDY.name)
+    remote.reply(step, 120)
     wait_until(lambda: name not in task._ready)
 
 

@@ -120,7 +120,7 @@ def test_gradients_from_other_rows_give_no_model(kind):
 def test_too_few_rounds_give_no_model():
     study, matrix, _ = heart()
     with pytest.raises(RefusedError, match=r"raise learner\.rounds"):
-        trained(amended(STUDY, learner={"rounds": 1}), synthetic(0, rows=20_000, curved=False))
+        trained(amended(STUDY, learner={"rounds": 1}), synthetic(0, rows=20_000))
     assert trained(amended(study, learner={"rounds": 10}), matrix).study.name == study.name
 
 
