@@ -1,7 +1,7 @@
 """Publishing the audit log to Kafka, and those of its entries that call for someone's attention as alerts.
 
 The log itself is the queue. No request waits for Kafka, and no entry is lost while Kafka is down. An event can come
-twice, after a crash or from two replicas: `node`, `service` and `number` tell which it is.
+twice, after a crash or from two replicas: its `seal` is then the same.
 """
 
 import json
