@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import stat
 import threading
 from contextlib import closing
@@ -9,14 +10,16 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import JSON, Boolean, Date, Float, Integer, LargeBinary, String, insert, select
+from sqlalchemy import JSON, Boolean, Date, Float, Integer, LargeBinary, String, insert, select, text
 
 from careveil.errors import InputError
 from careveil.roles import Role
 from careveil.service.backups import archive
+from careveil.service.database import schema_revision
 from careveil.service.settings import read_sections, write_settings
 from careveil_cli.main import cli
 from careveil_cloud.service import Cloud
+from careveil_cloud.sites.enrolment import invite
 from careveil_edge.ledger.charges import Limit, spending_of
 from careveil_edge.service import Edge
 from careveil_edge.studies import offers
@@ -280,3 +283,22 @@ def test_erasures_and_opt_outs_since_the_backup_are_made_again(quick_keys, hospi
         assert "mrn-1" not in ask(new, "export", 1).text
         assert new.values("weight") == [50.02, 50.03]
         assert [ask(new, "export", number).json["training"] for number in (2, 3)] == [False, True]
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+def test_a_later_release_restores_and_then_migrates(quick_keys, make_node, storage, tmp_path, monkeypatch, kind):
+    with closing(Cloud(make_node("old", cloud={}))) as old:
+        invite(old, "north", "admin")
+        careveil("cloud", "backup", old.directory, tmp_path / "backup")
+        revision = read(old, schema_revision)
+    later = shutil.copytree(Cloud.migrations(), tmp_path / "migrations")
+    (later / "later.py").write_text(
+        f"from alembic import op\nrevision, down_revision = 'later', {revision!r}\n"
+        "def upgrade(): op.execute('ALTER TABLE invitations RENAME COLUMN site TO hospital')\n"
+    )
+    monkeypatch.setattr(Cloud, "migrations", lambda _: later)
+
+    careveil("cloud", "restore", successor(old, tmp_path / "new", **storage(kind)), tmp_path / "backup")
+
+    with closing(Cloud(tmp_path / "new")) as new, new.database.read() as connection:
+        assert connection.scalar(text("SELECT hospital FROM invitations")) == "north"

@@ -75,7 +75,8 @@ def check_node(
         present = read_sections(directory).keys()
     except InputError as error:
         return [Finding("fault", FILE_NAME, str(error))]
-    known = {"node": NodeSettings, "kafka": KafkaSettings} | {kind.section: kind.settings_type for kind in kinds}
+    known: dict[str, type[Section]] = {"node": NodeSettings, "kafka": KafkaSettings}
+    known |= {kind.section: kind.settings_type for kind in kinds}
     for name in sorted(present - known.keys() - {"version"}):
         checkup.fault(FILE_NAME, f'"{name}" is not a section; there are {", ".join(known)}')
     _check_environment(checkup, known)

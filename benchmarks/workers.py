@@ -1,0 +1,85 @@
+"""Encrypted throughput of the cloud with one Celery worker and with more. All times are wall-clock.
+
+The cloud and its workers run as their commands start them. A site encrypts the requests beforehand, and the clock
+runs from the first job's submission to the last result. Each worker needs a core that nothing else uses much.
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+from xgboost import XGBClassifier
+
+from benchmarks import encrypted_models
+from benchmarks.report import duration, print_table
+from benchmarks.serving import await_ready, running
+from careveil import Model
+from careveil.service.settings import write_settings
+from careveil_cli.nodes import free_ports, init_site
+from careveil_cloud.hosting.publishing import Terms, publish
+from careveil_cloud.service import Cloud
+from careveil_cloud.sites.enrolment import invite
+from careveil_edge.encrypted.jobs import Jobs
+from careveil_edge.encrypted.keys import keys_for
+from careveil_edge.encrypted.model import EncryptedModel
+from careveil_edge.service import Edge
+
+NAME = "trees"
+PATIENTS_A_JOB = 64
+
+
+def measure(root: Path, options: argparse.Namespace, stack: ExitStack) -> Iterator[list[object]]:
+    x, y = encrypted_models.wdbc()
+    trees = XGBClassifier(n_estimators=50, max_depth=4, n_jobs=1).fit(x, y)
+    model, rows = Model.from_estimator(trees, encrypted_models.bounds(x)), x[:PATIENTS_A_JOB]
+    port, *ports = free_ports(4)
+    write_settings(root / "cloud", {"node": {"name": "cloud"}, "cloud": {"port": port}})
+    init_site(root / "site", None, ports)
+    cloud = stack.enter_context(closing(Cloud(root / "cloud")))
+    edge = stack.enter_context(closing(Edge(root / "site")))
+    publish(cloud, NAME, model.to_bytes(), Terms(quota=10**9), "benchmark")
+    stack.enter_context(running("cloud", "serve", cloud.directory, "--no-worker"))
+    await_ready(cloud.settings.base_url)
+    edge.uplink.join(invite(cloud, "site", "benchmark"), "benchmark")
+    keys = keys_for(edge, EncryptedModel.from_cloud(edge, NAME).circuit_for(len(rows)), NAME)
+    requests = [keys.client.encrypt(rows) for _ in range(options.jobs)]
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        replies = list(Jobs(edge, NAME, patience=300).replies(keys.path, requests))
+        taken = time.perf_counter() - start
+        for reply in replies:
+            np.testing.assert_allclose(keys.client.decrypt(reply), model.scores(rows), atol=1e-2)
+        return taken
+
+    medians = []
+    for workers in range(1, options.workers + 1):
+        stack.enter_context(running("cloud", "worker", cloud.directory))
+        seconds()  # The new worker starts, and loads the circuit and the keys.
+        medians.append(statistics.median(seconds() for _ in range(options.repeats)))
+        rate = options.jobs * len(rows) / medians[-1]
+        yield [workers, duration(medians[-1]), f"{rate:,.0f}", f"{medians[0] / medians[-1]:.2f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=2, help="the most to try")
+    parser.add_argument("--jobs", type=int, default=16)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        print_table(
+            f"{options.jobs} jobs of {PATIENTS_A_JOB} encrypted patients, 50 trees of depth 4, on {os.cpu_count()} cores",
+            ["Workers", "Time", "Patients a second", "Times one worker's"],
+            measure(Path(stack.enter_context(tempfile.TemporaryDirectory())), options, stack),
+        )
+
+
+if __name__ == "__main__":
+    main()
