@@ -5,20 +5,33 @@ on patients whom no model, weight or interval has seen. `--repeats` sets the num
 """
 
 import argparse
+import gc
+import tempfile
 from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import print_table
-from careveil.features import Matrix, baseline_columns
+from benchmarks.records import patient_records, timed
+from benchmarks.report import duration, print_table
+from careveil.facts import Batch
+from careveil.features import Matrix, baseline_columns, columns
 from careveil.features.answers import outcomes_of
 from careveil.local import candidates
 from careveil.local.training import train
-from careveil.study import Study
+from careveil.model import Output
+from careveil.study import Study, read_study
+from careveil_edge.ensembles.fitting import fit_due
+from careveil_edge.records.facts import store_batch
 from tests.core.ensembles.trials import SITES, anz0001, consortium, swog
 from tests.core.federation.runs import rows_at
+from tests.dashboard.hospital import Hospital
+from tests.edge.clinic import linear_model
+from tests.edge.ensembles.ward import get
 from tests.needs import SHARED
 
 FOLDS = 10
@@ -77,10 +90,38 @@ def pilot(study: Study, matrix: Matrix, patients: int, repeats: int) -> list[str
     return [f"{own.mean():.2f}", f"{carried.mean():.2f}", f"{1 - own.mean() / carried.mean():.1%}", f"{worst:.1%}"]
 
 
+def speed(name: str, patients: int = 10_000) -> list[str]:
+    """Processor time, on synthetic patients with five questionnaires each, beside a made-up federated model."""
+    study, random = read_study(name), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as directory, closing(Hospital(Path(directory))) as hospital:
+        clinic, today = hospital.clinic, hospital.edge.now().date()
+        records = [record for number in range(patients) for record in patient_records(number, today, random)]
+        store_batch(hospital.edge, "benchmark", Batch(records=records))
+        del records
+        gc.freeze()
+        outputs = [Output(target, range=each.range) for target, each in study.targets.items()]
+        clinic.install(linear_model(study, np.eye(len(columns(study)))[list(baseline_columns(study))], 0, outputs))
+        seconds = [timed(lambda: fit_due(hospital.edge))[1], timed(clinic.work)[1]]
+
+        def page(patient: str) -> None:
+            for part in ("timeline", "reasons", "suggestions", "decisions"):
+                get(clinic, f"/patients/{patient}/{part}")
+
+        pages = [timed(partial(page, each["patient"]))[1] for each in clinic.listed(limit=40)["patients"]]
+    return [name, *map(duration, [*seconds, np.quantile(pages, 0.95)])]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1)
-    repeats = parser.parse_args().repeats
+    parser.add_argument("--speed", action="store_true", help="time a site of 10,000 patients instead")
+    arguments = parser.parse_args()
+    repeats = arguments.repeats
+    if arguments.speed:
+        header = ["Study", "Local models and weights", "Rescoring everyone", "A patient page's data, 95th percentile"]
+        with threadpool_limits(1):
+            print_table("10,000 synthetic patients", header, map(speed, ("quality-of-life", "breast-quality-of-life")))
+        return
     if not (SHARED / "data").is_dir():
         print("The public tables are needed: set CAREVEIL_TEST_DATA to the folder that holds data/.")
         return

@@ -31,9 +31,11 @@ class HeldOut:
     patients: Indices
     horizon: Indices
     """The index of each row's horizon."""
+    own: int | None = None
+    """The member that is the site's own model."""
 
     def __getitem__(self, rows: NDArray[np.bool_]) -> Self:
-        return type(self)(self.said[:, rows], self.outcomes[rows], self.patients[rows], self.horizon[rows])
+        return type(self)(self.said[:, rows], self.outcomes[rows], self.patients[rows], self.horizon[rows], self.own)
 
     @property
     def folds(self) -> Indices:
@@ -71,7 +73,9 @@ class Mixture:
                 rows.outcomes.truth[:, index],
                 rows.outcomes.weight[:, index],
             )
-            start.weights[gives, index] = mix = _weights(said, truth, weight, rows.patients, answers[index].is_value)
+            own = (np.arange(len(gives)) == held.own)[gives]
+            mix = _weights(said, truth, weight, rows.patients, own, power=1 if answers[index].is_value else 2)
+            start.weights[gives, index] = mix
             if not answers[index].is_value:
                 worth = effective_rows(np.abs(mix @ said - truth), rows.patients) * weight / weight.sum()
                 slope, intercept = platt(_log_odds(mix @ said), truth, worth, expected_slope=1, firmness=_FIRMNESS)
@@ -148,17 +152,26 @@ def calibrating_rows(held: HeldOut, answer: int, horizon: int) -> NDArray[np.boo
     return rows if held.is_enough(rows) else held.known(answer)
 
 
-def _weights(said: Floats, truth: Floats, weight: Floats, patients: Indices, is_value: bool) -> Floats:
+def _weights(
+    said: Floats, truth: Floats, weight: Floats, patients: Indices, own: NDArray[np.bool_], power: int
+) -> Floats:
     """The mixture with the least absolute or squared error, averaged over Bayesian bootstraps of the patients.
 
-    So a model takes over only as far as the patients agree that it is the better one.
+    A site should not do worse for joining, so that mixture replaces its `own` model only in the share of the bootstraps
+    in which it is the better of the two.
     """
     grid, patient = _grid(len(said)), np.unique(patients, return_inverse=True)[1]
-    losses = np.abs(grid @ said - truth) ** (1 if is_value else 2) * weight
-    by_patient = np.array([np.bincount(patient, each) for each in losses])
-    totals = np.random.default_rng(0).exponential(size=(_RESAMPLES, by_patient.shape[1])) @ by_patient.T
+    resamples = np.random.default_rng(0).exponential(size=(_RESAMPLES, patient.max() + 1))
+
+    def errors(mixtures: Floats) -> Floats:
+        losses = np.abs(mixtures @ said - truth) ** power * weight
+        return np.asarray(resamples @ np.array([np.bincount(patient, each) for each in losses]).T)
+
+    totals = errors(grid)
     best = totals <= totals.min(axis=1, keepdims=True) * (1 + 1e-9)
-    return np.asarray((best / best.sum(axis=1, keepdims=True)).mean(axis=0) @ grid)
+    mix: Floats = (best / best.sum(axis=1, keepdims=True)).mean(axis=0) @ grid
+    better = np.less(*errors(np.array([mix, own])).T).mean() if own.any() else 1.0
+    return np.asarray(better * mix + (1 - better) * own)
 
 
 def _log_odds(risks: Floats) -> Floats:

@@ -28,7 +28,8 @@ class Fit:
 
     local: LocalModel | None
     trials: list[list[Trial]]
-    surrogates: list[Surrogate | None]
+    surrogates: dict[str, list[Surrogate | None]]
+    """By member, for the local model and any other that the site runs and the cloud has made none for."""
     blends: tuple[Blend, ...]
     performances: dict[str, list[Performance | None]]
     """By member."""

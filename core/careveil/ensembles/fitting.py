@@ -1,6 +1,6 @@
 """From a site's rows to all that it adds to the models that it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from careveil.ensembles.performance import Judge
 from careveil.explanations import surrogates
 from careveil.features import Matrix
 from careveil.features.answers import Outcomes, outcomes_of
-from careveil.local.model import LocalModel
 from careveil.local.training import train
 from careveil.model.arrays import Floats
 from careveil.study import Study
@@ -42,7 +41,8 @@ def fit(
     for members in dict.fromkeys(each for each in (at_hand, answering) if each):
         stack = np.array([said[name] for name in members])
         rows = np.asarray((~np.isnan(stack).all(axis=2)).all(axis=0))
-        held = HeldOut(stack, outcomes[held_out], patients[held_out], ensemble.horizon_of(x))[rows]
+        own = members.index(local_id(study)) if local else None
+        held = HeldOut(stack, outcomes[held_out], patients[held_out], ensemble.horizon_of(x), own)[rows]
         if held.is_enough(np.ones(rows.sum(), dtype=bool)):
             blend, combined = Blend.fit(members, ensemble.answers, held, ensemble.horizons)
             judge = Judge(study, x[rows], held, combined, averages)
@@ -61,7 +61,11 @@ def fit(
     return Fit(
         local=local,
         trials=trials,
-        surrogates=_surrogates(ensemble, local) if local else [],
+        surrogates={
+            each.id: _surrogates(ensemble, each.id, each.model.probabilities)
+            for each in ensemble.members
+            if each.model and not each.surrogates
+        },
         blends=tuple(blends),
         performances=performances,
         associations=[
@@ -76,15 +80,9 @@ def _averages(outcomes: Outcomes) -> Floats:
     return np.asarray((np.nan_to_num(outcomes.truth) * weight).sum(axis=0) / np.maximum(weight.sum(axis=0), 1))
 
 
-def _surrogates(ensemble: Ensemble, local: LocalModel) -> list[Surrogate | None]:
-    learnt = [index for index, estimator in enumerate(local.estimators) if estimator]
-    answers = [(ensemble.answers[index].name, ensemble.answers[index].label) for index in learnt]
-    made = surrogates.fit(
-        local_id(ensemble.study),
-        lambda x: local.probabilities(x)[:, learnt],
-        answers,
-        ensemble.inputs,
-        ensemble.population,
-    )
-    by_answer = dict(zip(learnt, made.surrogates, strict=True))
-    return [by_answer.get(index) for index in range(len(local.estimators))]
+def _surrogates(ensemble: Ensemble, name: str, function: Callable[[Floats], Floats]) -> list[Surrogate | None]:
+    given = np.flatnonzero(~np.isnan(function(ensemble.population.mean[None])[0])).tolist()
+    answers = [(ensemble.answers[index].name, ensemble.answers[index].label) for index in given]
+    made = surrogates.fit(name, lambda x: function(x)[:, given], answers, ensemble.inputs, ensemble.population)
+    by_answer = dict(zip(given, made.surrogates, strict=True))
+    return [by_answer.get(index) for index in range(len(ensemble.answers))]

@@ -14,6 +14,7 @@ from careveil.model.arrays import Floats
 from careveil.model.outputs import predictions
 from careveil.study import Study
 from careveil_edge.encrypted.model import EncryptedModel
+from careveil_edge.ensembles.table import CombinedModel
 from careveil_edge.models import store
 from careveil_edge.predictions.inputs import feature_rows
 from careveil_edge.records import patients
@@ -23,6 +24,8 @@ from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
 
 _ROW = "careveil.row"
+
+AnyModel = Model | EncryptedModel | CombinedModel
 
 
 def downloaded(edge: Edge, name: str) -> Model:
@@ -48,7 +51,7 @@ def predict_patient(edge: Edge, user: str, model: Model | EncryptedModel, pseudo
 
 
 def predict_stored(
-    edge: Edge, user: str, model: Model | EncryptedModel, scores: Callable[[Floats], Floats], only: Sequence[str] = ()
+    edge: Edge, user: str, model: AnyModel, scores: Callable[[Floats], Floats], only: Sequence[str] = ()
 ) -> pl.DataFrame:
     """A row for each patient and horizon, or for each imported row. `reason` says why one has no prediction."""
     study = _study_of(model)
@@ -81,7 +84,7 @@ def _from_table(edge: Edge, study: Study, only: Sequence[str]) -> pl.DataFrame:
     return frame.filter(pl.col(PATIENT).is_in(wanted)) if wanted else frame
 
 
-def _study_of(model: Model | EncryptedModel) -> Study:
+def _study_of(model: AnyModel) -> Study:
     if model.study is None:
         raise InputError("the model has no study that says how to read a stored patient; give it a table")
     return model.study

@@ -25,6 +25,8 @@ from tests.core.ensembles.cohorts import (
     SCORE,
     events,
     expected_score,
+    features,
+    matrix_of,
     model_of,
     risk_of,
     scores,
@@ -175,6 +177,31 @@ def test_reasons_add_up_and_mark_what_was_imputed(fitted):
     assert (stage.value, stage.imputed) == ("III", False)
     assert (weight.imputed, weight.unit, weight.value) == (True, "kg", pytest.approx(40 + 0.6 * 70, abs=2))
     assert [(each.source, each.method) for each in found.opinions] == [("federated", "exact"), ("local", "exact")]
+
+
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_classes_risks_and_a_target_too_rare_to_learn_are_combined_and_explained(is_alone):
+    targets = (
+        "{grade: {categories: [x, y, z]}, relapse: {time_column: t, times: [200, 900]}, rare: {categories: [0, 1]}}"
+    )
+    study, random = parse_study(f"{FEATURES}targets: {targets}"), np.random.default_rng(0)
+    x, owner = features(400, 1, random)
+    event, end = random.exponential(np.exp(6.5 - (x[:, 0] - 50) / 12)), random.exponential(2000, 400)
+    y = np.column_stack([np.digitize(x[:, 0] + random.normal(0, 5, 400), [45, 55]), event < end, owner < 3])
+    x[::7, 1] = np.nan
+    federated = model_of(study, [Affine(random.normal(size=(6, 6)) / 100, -1)])
+    given = [] if is_alone else [Member("m/1", federated)]
+    made = fit(study, given, matrix_of(x, y, owner, np.minimum(event, end)), owner % 4 == 0)
+    assert [bool(each) and each.combined.auc > 0.7 for each in made.performances["synthetic/local"]] == [True] * 5 + [
+        False
+    ]
+    ensemble = made.ensemble(study, given)
+    for row, values in zip(x[:8], ensemble.predict(x[:8]).values, strict=True):
+        assert np.isnan(values[5]) == is_alone
+        for answer in np.flatnonzero(~np.isnan(values)):
+            found = Reasons(ensemble, row, {}).explain(answer, ANY_PREDICTION)
+            assert found.typical + sum(each.effect for each in found.reasons) == pytest.approx(values[answer])
+            assert (found.unexplained, max(abs(each.effect) for each in found.reasons) < 1) == (0, True)
 
 
 @pytest.mark.parametrize("has_surrogates", [True, False])

@@ -21,9 +21,9 @@ def test_a_ready_study_is_reviewed_and_names_known_concepts(name):
     assert study.named_concepts <= set(catalogue())
 
 
-def synthetic_matrix(study, hospital):
+def synthetic_matrix(study, hospital, size=500):
     c30, rows = find_instrument("qlq-c30"), []
-    for patient in make_cohort(hospital, datetime.date(2026, 1, 1)):
+    for patient in make_cohort(hospital, datetime.date(2026, 1, 1), size):
         facts = [
             ("birth_year", patient.born.year, patient.born.year),
             (f"{patient.cancer}_cancer", patient.diagnosed, None),
@@ -44,3 +44,12 @@ def test_the_private_quality_of_life_model_beats_carrying_the_score_forward():
     carried = unseen.x[:, baseline_columns(study)] - unseen.y
     assert np.nanmean(np.abs(model)) < np.nanmean(np.abs(carried))
     assert np.nanmean(model**2) < 0.9 * np.nanmean(carried**2)
+
+
+@pytest.mark.parametrize("name", ready_studies())
+def test_a_ready_study_trains_privately_and_answers_for_every_target(name):
+    study = read_study(name)
+    matrices = [synthetic_matrix(study, hospital, size=40) for hospital in HOSPITALS]
+    model = simulate(participants(plan_for(study), matrices)).model
+    assert model.width == sum(len(target.times or [None]) for target in study.targets.values())
+    assert np.isfinite(model.probabilities(np.full(len(model.bounds[0]), np.nan))).all()

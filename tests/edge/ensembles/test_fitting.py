@@ -3,7 +3,9 @@ import time
 from contextlib import closing
 
 import numpy as np
+import polars as pl
 import pytest
+from click.testing import CliRunner
 
 from careveil.facts import Consent
 from careveil.features import columns
@@ -12,12 +14,13 @@ from careveil.local import candidates
 from careveil.model import Output
 from careveil.roles import Role
 from careveil.study import read_study, ready_studies
+from careveil_cli.commands.site.predict import command
 from careveil_edge import worker
 from careveil_edge.ensembles import fitting, schedule
 from careveil_edge.service import Edge
 from tests.consortium import PRIVATE, load, read, table
 from tests.edge.clinic import Clinic, linear_model
-from tests.edge.ensembles.ward import STUDY_TEXT, WARD, fill, get, prediction, settle, ward_model
+from tests.edge.ensembles.ward import STUDY_TEXT, fill, get, prediction, settle, ward_model
 from tests.serving import wait_until
 
 
@@ -58,6 +61,7 @@ def test_each_model_has_its_report(clinic):
     assert (local["source"], local["sites"], local["epsilon"], local["patients"]) == ("local", ["north"], None, 200)
     (theirs,), (ours,) = federated["targets"], local["targets"]
     assert ours["performance"]["model"]["error"] < theirs["performance"]["model"]["error"]
+    assert theirs["surrogate"]["linear_fidelity"] == 1, "the site makes one where the cloud has not"
     assert ours["weight"] + theirs["weight"] == pytest.approx(1)
     assert (len(ours["trials"]), ours["surrogate"]["terms"][0]["label"]) == (12, "Fatigue now")
     assert {each["feature"] for each in ours["performance"]["subgroups"]} <= {"Age", "Exercise"}
@@ -108,6 +112,24 @@ def test_a_table_study_is_judged_too(clinic):
     found = get(clinic, "/models/relapse/local")["targets"][0]["performance"]
     assert found["combined"]["auc"] > 0.75
     assert found["combined"]["error"] < found["baseline"]["error"]
+    table("south", 5).drop("careveil.patient").write_csv(file := clinic.edge.directory / "new.csv")
+    made = CliRunner().invoke(command, [str(clinic.edge.directory), "relapse", str(file), "--combined"])
+    risks = pl.read_csv(made.stdout_bytes)["prediction"].to_numpy()
+    assert risks == pytest.approx(1 / (1 + np.exp(-2 * table("south", 5)["marker"].to_numpy())), abs=0.2)
+
+
+def test_the_command_gives_the_prediction_that_the_pages_show(clinic):
+    def predict(*arguments):
+        return CliRunner().invoke(command, [str(clinic.edge.directory), *arguments, "--combined"])
+
+    clinic.install(ward_model(off_by=3))
+    fill(clinic, 100)
+    settle(clinic)
+    (row,) = pl.read_csv(predict("ward", "--patient", "p3").stdout_bytes).iter_rows(named=True)
+    shown = prediction(clinic, "p3")
+    found = [row[f"prediction{end}"] for end in ("", "_fatigue_low", "_fatigue_high", "_fatigue_needs_review")]
+    assert found == pytest.approx([shown["value"], shown["interval"]["low"], shown["interval"]["high"], 0], abs=0.01)
+    assert "runs no model" in str(predict("other").exception)
 
 
 def test_it_is_fitted_again_for_a_new_model_for_growth_for_an_opt_out_and_each_day(clinic, monkeypatch):

@@ -109,7 +109,7 @@ def test_how_the_models_do_here_shapes_nothing_that_leaves(consortium, monkeypat
             settle(clinic)
         weights.append(look_at(clinic, "a")["weights"].get("vendor/1", 0))
         traffic.append([call.route.split("/")[:4] for call in consortium.calls if call.body])
-    assert weights[0] > 0.3 > 0.1 > weights[1]
+    assert weights[0] > 0.05 > weights[1]
     assert traffic[0] == traffic[1]
     assert len(asked) == 4
     assert all(np.array_equal(asked[n], asked[n + 2], equal_nan=True) for n in (0, 1))
