@@ -95,7 +95,7 @@ def _notes(entry: Entry, member: Member) -> Iterator[str]:
         yield "It is fitted to this site's patients without differential privacy, and never leaves the site."
     elif member.source == "encrypted":
         yield "It is trained on this site's encrypted rows without differential privacy. Only the site can open it."
-    elif member.provenance.get("source") == "federated" and not entry.ensemble.study.learner.holdout:
+    if member.provenance.get("source") in ("federated", "encrypted") and not entry.ensemble.study.learner.holdout:
         yield "Its run held no patients out, so at a site that took part these figures flatter it."
     if not entry.ensemble.counts(member):
         yield "It is not counted until it has been weighed on this site's patients, which needs quota and the cloud."
