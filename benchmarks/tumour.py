@@ -5,7 +5,6 @@ inputs, and the three networks by the recipe of Colombo et al., at `--epochs` (2
 """
 
 import argparse
-import os
 import time
 import tracemalloc
 from collections.abc import Iterator
@@ -30,8 +29,9 @@ from careveil.genomes.studies import RECIPES, draft_study, training_frame
 from careveil.model import Model
 from careveil.model.arrays import Floats
 from careveil.study import Study
+from tests.needs import SHARED
 
-DATA = Path(os.environ.get("CAREVEIL_TEST_DATA", Path(__file__).parents[2] / "shared")) / "data" / "tcga11"
+DATA = SHARED / "data" / "tcga11"
 
 
 def scouting(study: Study, frame: pl.DataFrame) -> Iterator[list[object]]:

@@ -27,7 +27,13 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         "privacy": {"epsilon": None},
     },
     "paper": {
-        "genome": {"mutations": 2286, "copy_number_scale": 1, "mutation_scale": 1, "summaries": False},
+        "genome": {
+            "copy_number": 1024,
+            "mutations": 2286,
+            "copy_number_scale": 1,
+            "mutation_scale": 1,
+            "summaries": False,
+        },
         "learner": {
             "name": "oghe",
             "rounds": 200,

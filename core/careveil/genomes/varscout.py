@@ -23,8 +23,9 @@ def thinned(count: int, wanted: int, distances: Distances) -> Ints:
     apart = distances(kept[:-1], kept[1:])
     while len(kept) > wanted:
         closest = np.flatnonzero(apart == apart.min())
-        most = min(len(closest), len(kept) - wanted)
-        left = np.delete(np.arange(len(kept)), closest[np.arange(most) * len(closest) // most] + 1)
+        spared = max(len(closest) - (len(kept) - wanted), 0)
+        closest = np.delete(closest, np.arange(1, spared + 1) * (len(closest) + 1) // (spared + 1) - 1)
+        left = np.delete(np.arange(len(kept)), closest + 1)
         kept, apart, new = kept[left], apart[left[1:] - 1], np.flatnonzero(np.diff(left) > 1)
         apart[new] = distances(kept[new], kept[new + 1])
     return kept
@@ -58,7 +59,8 @@ def impacts_of(calls: Calls) -> sparse.csr_array:
 
 def in_turns(frequencies: Floats, wanted: int) -> Ints:
     """Classes (rows) take turns to add their most mutated gene that is not yet taken. Returns them in genomic order."""
-    rankings = [iter(ranking.tolist()) for ranking in np.argsort(-frequencies, axis=1, kind="stable")]
+    # Rounded, so that genes that are level stay so, in whatever order or fixed point their weights were added up.
+    rankings = [iter(ranking.tolist()) for ranking in np.argsort(-frequencies.round(2), axis=1, kind="stable")]
     taken: set[int] = set()
     for turn in range(min(wanted, frequencies.shape[1])):
         taken.add(next(gene for gene in rankings[turn % len(rankings)] if gene not in taken))

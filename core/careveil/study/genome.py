@@ -13,13 +13,13 @@ LEARNERS = ("oghe", "fcm", "snn")
 class Genome(Section):
     """The model reads copy number and mutations, in genes that VarScout chooses as the run begins."""
 
-    copy_number: int = Field(default=1024, ge=1, le=10_000)
+    copy_number: int = Field(default=2048, ge=1, le=10_000)
     """How many genes' copy numbers the model reads."""
     mutations: int = Field(default=300, ge=1, le=10_000)
     """How many genes' mutations it reads."""
-    copy_number_scale: float = Field(default=0.25, ge=0.01, le=100)
+    copy_number_scale: float = Field(default=0.14, ge=0.01, le=100)
     """Copy numbers are multiplied by this in training. Neighbouring genes are much alike, so each should count less."""
-    mutation_scale: float = Field(default=2.0, ge=0.01, le=100)
+    mutation_scale: float = Field(default=1.5, ge=0.01, le=100)
     """The same for the mutations' weights."""
     summaries: bool = True
     """The model also reads the mutation burden, the share of genes at each copy number, and how often that changes."""

@@ -95,8 +95,7 @@ class Scouting:
         return {"impacts": Sparse(sparse.csr_array((found.data * rows.weights[found.row], places), shape))}
 
     def _rank(self, state: State, totals: Mapping[str, Total]) -> State:
-        # Rounded, so that genes that are level in the pooled data are level whatever the sites' fixed point lost.
-        impacts = state.get("_impacts", 0) + np.round(totals["impacts"].value, 3)
+        impacts = state.get("_impacts", 0) + totals["impacts"].value
         return state | {"_impacts": impacts, "mutation_genes": varscout.in_turns(impacts, self.genome.mutations)}
 
     def _mean_parts(self, state: State) -> dict[str, Part]:
