@@ -97,6 +97,8 @@ networkPolicy:
 
 # Turn this off for tools that only render the chart, such as Argo CD, and make the Secret RELEASE-keys once yourself.
 generateKeys: true
+# For a restore: Careveil's pods have their keys and volumes, and run no service.
+maintenance: false
 
 image:
   registry: localhost  # Where `make images` put them.

@@ -101,8 +101,10 @@ class Pod:
         folder.chmod(0o2770)
         mode = next((it["defaultMode"] for it in volume.values() if "defaultMode" in it), None)
         for name, content in volume_files(self._release, volume).items():
-            (folder / name).write_bytes(content)
-            (folder / name).chmod(mode)
+            (folder / "..data").mkdir(exist_ok=True)
+            (folder / "..data" / name).write_bytes(content)
+            (folder / "..data" / name).chmod(mode)
+            (folder / name).symlink_to(f"..data/{name}")
         return folder
 
     def _container(self, spec):
@@ -176,7 +178,7 @@ class Kubelet:
                     locations += [f"location {path['path']} {{ proxy_pass http://{upstream}; }}"]
                 lines += [f"server {{ listen 443 ssl; server_name {rule['host']}; root /nonexistent;", *locations, "}"]
         settings = self.folder / "nginx.conf"
-        head = f"daemon off; master_process off; pid {self.folder}/nginx.pid; events {{}} http {{"
+        head = f"user root; daemon off; master_process off; pid {self.folder}/nginx.pid; events {{}} http {{"
         settings.write_text("\n".join([head, *lines, "}"]))
         command = self.network.hub.command(HOME / "sbin" / "nginx", "-e", "stderr", "-c", settings)
         self.network.start(command, self.folder / "nginx.log")

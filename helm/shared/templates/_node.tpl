@@ -28,14 +28,18 @@
 {{- mergeOverwrite $made (include "careveil.ownSettings" . | fromYaml) (deepCopy .Values.settings) | toToml }}
 {{- end }}
 
-{{/* Takes `root`, the `pod` from pods.yaml, and the container's `name` and `args`. */}}
+{{/* Takes `root`, the `pod` from pods.yaml, and the container's `name` and `args`. May take `idle`. */}}
 {{- define "careveil.container" -}}
 {{- $image := .root.Values.image }}
 {{- $own := index .root.Values .name -}}
 name: {{ .name }}
 image: "{{ $image.registry }}/{{ $own.image }}:{{ $image.tag | default .root.Chart.AppVersion }}"
+{{- if .idle }}
+command: [sh, -c, "trap 'exit 0' TERM; sleep infinity & wait"]
+{{- else }}
 command: [careveil]
 args: {{ toJson .args }}
+{{- end }}
 env:
   {{- range $name, $value := $own.env }}
   - {name: {{ quote $name }}, value: {{ quote $value }}}

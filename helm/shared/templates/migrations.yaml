@@ -3,7 +3,7 @@ A job for each PostgreSQL database, with that service's keys alone. It is no hoo
 bundled PostgreSQL exists, or with the settings of the release before. A job cannot be changed, so its name follows
 from all that could change it.
 */}}
-{{- if ne .Values.postgresql.source "none" }}
+{{- if not (or (eq .Values.postgresql.source "none") .Values.maintenance) }}
 {{- $suffix := print "-" (toJson (list .Release.Revision .Chart.Version .Chart.AppVersion .Values) | sha256sum | trunc 6) }}
 {{- range $name, $pod := .Files.Get "pods.yaml" | fromYaml }}
 {{- if $pod.migration }}

@@ -6,6 +6,7 @@
 {{- $it := dict "root" $ "name" $name "user" 10001 "port" $pod.port "scales" (hasKey $own "replicas") "annotations" $annotations }}
 ---
 {{- include "careveil.deployment" $it }}
+      terminationGracePeriodSeconds: 45
       {{- if $it.scales }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -16,8 +17,8 @@
       {{- end }}
       containers:
         {{- range $container, $args := $pod.containers }}
-        - {{ include "careveil.container" (dict "root" $ "pod" $pod "name" $container "args" $args) | indent 10 | trim }}
-          {{- if eq $container $pod.section }}
+        - {{ include "careveil.container" (dict "root" $ "pod" $pod "name" $container "args" $args "idle" $.Values.maintenance) | indent 10 | trim }}
+          {{- if and (eq $container $pod.section) (not $.Values.maintenance) }}
           ports: [{name: http, containerPort: {{ $pod.port }}}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 150}
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5}

@@ -1,0 +1,153 @@
+"""The services, started with the very commands and environment that the charts give them."""
+
+import json
+import shutil
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from careveil_cli.demo.cohort import HOSPITALS
+from careveil_edge.encrypted.batches import AT_ONCE
+from tests.deployment.kubelet import Kubelet
+from tests.deployment.sandbox import Network
+from tests.deployment.trial import STUDY, Site
+from tests.deployment.values import BUNDLED, CLOUD, LIGHTWEIGHT, site
+from tests.needs import need
+from tests.servers.kubernetes import ROOT, RefusalError, run
+from tests.serving import wait_until
+
+pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(1200)]
+
+HOSTS = ["cloud.test", "sign-in.test", *(f"{part}{name}.test" for part in ("", "fhir.") for name in ("north", "south"))]
+
+
+@pytest.fixture
+def kubelet(tmp_path):
+    with Network() as network:
+        yield Kubelet(network, tmp_path, HOSTS)
+
+
+def test_a_study_runs_on_a_cloud_a_full_site_and_a_lightweight_one(kubernetes, kubelet):
+    def values(name, **more):
+        authority = {"settings": {"edge": {"uplink": {"ca_file": "ca.pem"}}}}
+        return site(name, files={"ca.pem": kubelet.certificate.read_text()}, **authority, **more)
+
+    kubelet.schedule(kubernetes.install("cloud", "cloud", CLOUD))
+    kubelet.schedule(kubernetes.install("north", "site", values("north")))
+    kubelet.schedule(kubernetes.install("south", "site", values("south"), *LIGHTWEIGHT))
+    kubelet.start_ingress()
+    pods = kubelet.start("cloud postgresql", "cloud redis", "north postgresql")
+    # As in a cluster, the jobs and the services start together, on empty databases.
+    pods |= kubelet.start(
+        *("cloud cloud-migration", "cloud cloud", "cloud worker", "north gateway-migration", "north edge-migration"),
+        *("north gateway", "north edge", "north dashboard", "south gateway", "south edge"),
+    )
+    replicas = [pod.containers["cloud"] for pod in pods["cloud cloud"]]
+
+    sites = []
+    for name, hospital, replica in zip(("north", "south"), HOSPITALS, replicas, strict=False):
+        sites.append(
+            Site(hospital, pods[f"{name} edge"][0].containers["worker"], kubelet.curl, f"https://fhir.{name}.test")
+        )
+        sites[-1].careveil("join", "-", text=replica.run("careveil", "cloud", "invite", "/node", name))
+        sites[-1].careveil("policy", "--approve-epsilon", 3)
+        sites[-1].send_patients()
+    ended = json.loads(replicas[0].run("careveil", "cloud", "submit", "/node", STUDY, "--follow", "--json"))
+    assert ended["state"] == "finished"
+    assert all("/exchange" in pod.log for pod in pods["cloud cloud"])
+    for each in sites:
+        wait_until(lambda each=each: each.analytics()["forecasts"], seconds=240)
+
+    north = sites[0]
+    told = north.analytics()
+    # So many patients make a job, which goes through Redis to the cloud's worker.
+    encrypted, clear = (
+        pl.read_csv(north.careveil("predict", STUDY, how).encode()) for how in ("--encrypted", "--clear")
+    )
+    assert len(clear) > AT_ONCE
+    assert_frame_equal(encrypted, clear, abs_tol=0.01)
+
+    browser = ["--cookie", kubelet.folder / "cookies", "--cookie-jar", kubelet.folder / "cookies", "--location"]
+    csrf = kubelet.curl("https://north.test/sign-in", *browser).partition('name="csrf" value="')[2].partition('"')[0]
+    kubelet.curl("https://north.test/sign-in", *browser, "--data", f"token={north.token}&csrf={csrf}")
+    page = kubelet.curl(f"https://north.test/patients/{told['patient']}", *browser)
+    assert any(patient.record_number in page for patient in north.patients)
+    with pytest.raises(RefusalError, match="404"):
+        kubelet.curl("https://cloud.test/metrics")
+
+    # New pods of an upgraded release know the same patient by the same pseudonym.
+    kubelet.schedule(kubernetes.install("north", "site", values("north", image={"tag": "later"})))
+    assert pods["north gateway"][0].stop() | pods["north edge"][0].stop() == {"gateway": 0, "edge": 0, "worker": 0}
+    kubelet.start("north gateway", "north edge")
+    assert north.analytics()["patient"] == told["patient"]
+
+
+@pytest.mark.soak
+def test_the_bundled_keycloak_and_kafka_serve_a_site(kubernetes, kubelet):
+    need(
+        all((ROOT / ".cache" / name).exists() for name in ("kafka", "keycloak")), "Kafka and Keycloak: see .ci/servers"
+    )
+    settings = {"node": {"events": {}}, "gateway": {"kafka": {"topics": ["records"]}}}
+    kubelet.schedule(kubernetes.install("bundled", "site", site("north", settings=settings, **BUNDLED)))
+    kubelet.start_ingress()
+    kubelet.start("bundled postgresql")
+    pods = kubelet.start("bundled keycloak", "bundled kafka")
+    pods |= kubelet.start("bundled gateway", "bundled edge")
+
+    def token(realm, **form):
+        fields = [word for name, value in form.items() for word in ("--data", f"{name}={value}")]
+        url = f"https://sign-in.test/realms/{realm}/protocol/openid-connect/token"
+        return ["--header", f"Authorization: Bearer {json.loads(kubelet.curl(url, *fields))['access_token']}"]
+
+    password = pods["bundled keycloak"][0].containers["keycloak"].environment["KC_BOOTSTRAP_ADMIN_PASSWORD"]
+    admin = token("master", grant_type="password", client_id="admin-cli", username="admin", password=password)
+    [client] = json.loads(
+        kubelet.curl("https://sign-in.test/admin/realms/careveil/clients?clientId=record-system", *admin)
+    )
+    sender = token(
+        "careveil", grant_type="client_credentials", client_id="record-system", client_secret=client["secret"]
+    )
+    patient = {"resourceType": "Patient", "id": "1", "birthDate": "1961"}
+    patient["identifier"] = [{"type": {"coding": [{"code": "MR"}]}, "system": "urn:north", "value": "1"}]
+    kubelet.curl("https://fhir.north.test/fhir", *sender, "--json", json.dumps(patient))
+
+    read = (
+        "import kafka; from pathlib import Path; from careveil.service.kafka import client_options;"
+        "options = client_options(Path('/node')) | dict(auto_offset_reset='earliest', consumer_timeout_ms=120000);"
+        "print(next(kafka.KafkaConsumer('careveil.audit', **options)).value.decode())"
+    )
+    assert "record-system" in pods["bundled gateway"][0].containers["gateway"].run("python", "-c", read)
+
+
+@pytest.mark.soak
+def test_a_site_that_has_lost_its_volumes_is_restored_in_maintenance(kubernetes, kubelet):
+    def start(**more):
+        kubelet.schedule(kubernetes.install("lost", "site", site("north", **more)))
+        return kubelet.start("lost postgresql") | kubelet.start("lost gateway", "lost edge")
+
+    def stop(pods):
+        assert {code for name in reversed(pods) for code in pods[name][0].stop().values()} == {0}
+
+    def in_each_pod(pods, script):
+        for part in ("gateway", "edge"):
+            container = pods[f"lost {part}"][0].containers[part]
+            command = container.command("env", "CAREVEIL_BACKUP_PASSPHRASE=a long enough passphrase", "careveil")
+            run("sh", "-c", f'"$@" site {script} --only {part}'.format(file=kubelet.folder / part), "sh", *command)
+
+    pods = start()
+    kubelet.start_ingress()
+    north = Site(HOSPITALS[0], pods["lost edge"][0].containers["worker"], kubelet.curl, "https://fhir.north.test")
+    north.send_patients()
+    before = north.analytics()
+    in_each_pod(pods, "backup /node - >{file}")
+    stop(pods)
+    shutil.rmtree(kubelet.folder / "claims")
+
+    pods = start(maintenance=True)
+    in_each_pod(pods, "restore /node - <{file}")
+    stop(pods)
+    pods = start()
+    assert north.analytics()["patient"] == before["patient"]
+    pods["lost gateway"][0].containers["gateway"].run("careveil", "site", "check", "/node", "--only", "gateway")
+    in_each_pod(pods, "audit /node")

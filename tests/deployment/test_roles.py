@@ -1,0 +1,25 @@
+"""The edge API and its worker, whose images hold different libraries."""
+
+from contextlib import closing
+
+from careveil.learners import networks
+from careveil_edge.service import Edge
+from careveil_edge.studies import approval, offers
+from careveil_edge.studies.policy import Policy
+from careveil_edge.training import news
+from tests.consortium import consortium, read, study_with
+
+__all__ = ["consortium"]
+
+
+def test_only_the_worker_judges_whether_tensorflow_is_there(consortium, monkeypatch):
+    worker, *_ = consortium.hospitals(3, working=False)
+    run = consortium.submit(study_with(learner={"name": "mlp"}))
+    monkeypatch.setattr(networks, "find_spec", lambda name: None)
+    news.sync_offers(worker)
+    offered = read(worker, offers.find, run)
+    assert (offered.decision, "TensorFlow" in offered.reason) == ("declined", True)
+
+    monkeypatch.setenv("CAREVEIL_EDGE_WORKER_ELSEWHERE", "true")
+    with closing(Edge(worker.directory)) as api:
+        assert approval.obstacle(api, offered, Policy()) is None
