@@ -6,7 +6,6 @@ runs from the first job's submission to the last result. Each worker needs a cor
 
 import argparse
 import os
-import statistics
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,12 +13,14 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 from xgboost import XGBClassifier
 
 from benchmarks import encrypted_models
 from benchmarks.report import duration, print_table
 from benchmarks.serving import await_ready, running
 from careveil import Model
+from careveil.model.arrays import Floats
 from careveil.service.settings import write_settings
 from careveil_cli.nodes import free_ports, init_site
 from careveil_cloud.hosting.publishing import Terms, publish
@@ -32,6 +33,15 @@ from careveil_edge.service import Edge
 
 NAME = "trees"
 PATIENTS_A_JOB = 64
+
+
+def cpu_seconds() -> Floats:
+    """So far, of the workers with their evaluating processes, and of the cloud's API and the site."""
+    used = np.array([0, time.process_time()])
+    for command in psutil.Process().children():
+        family = (command, *command.children(recursive=True))
+        used[0 if "worker" in command.cmdline() else 1] += sum(sum(each.cpu_times()[:2]) for each in family)
+    return used
 
 
 def measure(root: Path, options: argparse.Namespace, stack: ExitStack) -> Iterator[list[object]]:
@@ -50,21 +60,22 @@ def measure(root: Path, options: argparse.Namespace, stack: ExitStack) -> Iterat
     keys = keys_for(edge, EncryptedModel.from_cloud(edge, NAME).circuit_for(len(rows)), NAME)
     requests = [keys.client.encrypt(rows) for _ in range(options.jobs)]
 
-    def seconds() -> float:
-        start = time.perf_counter()
+    def one_pass() -> list[float]:
+        """Its time, and the CPU time of the workers and of the rest."""
+        before, start = cpu_seconds(), time.perf_counter()
         replies = list(Jobs(edge, NAME, patience=300).replies(keys.path, requests))
-        taken = time.perf_counter() - start
+        taken = [time.perf_counter() - start, *(cpu_seconds() - before)]
         for reply in replies:
             np.testing.assert_allclose(keys.client.decrypt(reply), model.scores(rows), atol=1e-2)
         return taken
 
-    medians = []
+    rates = []
     for workers in range(1, options.workers + 1):
         stack.enter_context(running("cloud", "worker", cloud.directory))
-        seconds()  # The new worker starts, and loads the circuit and the keys.
-        medians.append(statistics.median(seconds() for _ in range(options.repeats)))
-        rate = options.jobs * len(rows) / medians[-1]
-        yield [workers, duration(medians[-1]), f"{rate:,.0f}", f"{medians[0] / medians[-1]:.2f}"]
+        one_pass()  # The new worker starts, and loads the circuit and the keys.
+        seconds, *cpu = np.median([one_pass() for _ in range(options.repeats)], axis=0) / options.jobs
+        rates.append(len(rows) / seconds)
+        yield [workers, f"{rates[-1]:,.0f}", f"{rates[-1] / rates[0]:.2f}", *map(duration, cpu)]
 
 
 def main() -> None:
@@ -75,8 +86,8 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         print_table(
-            f"{options.jobs} jobs of {PATIENTS_A_JOB} encrypted patients, 50 trees of depth 4, on {os.cpu_count()} cores",
-            ["Workers", "Time", "Patients a second", "Times one worker's"],
+            f"{options.jobs} jobs of {PATIENTS_A_JOB} encrypted patients, 50 trees of depth 4, {os.cpu_count()} cores",
+            ["Workers", "Patients a second", "Times one worker's", "CPU a job, workers", "CPU a job, API and site"],
             measure(Path(stack.enter_context(tempfile.TemporaryDirectory())), options, stack),
         )
 
