@@ -29,8 +29,8 @@ class Reasons:
         mixture, answers = self._blend.mixture, self._ensemble.answers
         effects, opinions = np.zeros((self._players.max() + 2, 1)), []
         for place, member in enumerate(self._members):
-            if weight := mixture.weights[place, answer]:
-                value, shares = self._said[place, 0, answer], self._shares(member, answer)
+            if not np.isnan(value := self._said[place, 0, answer]):
+                weight, shares = mixture.weights[place, answer], self._shares(member, answer)
                 rest = value - self._typical[place, 0, answer] - shares.values.sum() if member.model is None else 0
                 effects[:, 0] += weight * np.append(shares.values, rest)
                 dropout = self._ensemble.dropouts.get(member.id)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> int:
-    os.nice(15)  # Before the imports, which take longer than many a fit.
+    os.nice(10)  # Before the imports, which take longer than many a fit.
     from careveil.service.logs import log_to_stderr
     from careveil.service.processes import stop_with_parent
     from careveil_edge.ensembles.fitting import fit_due

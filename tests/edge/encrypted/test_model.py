@@ -28,7 +28,7 @@ def uploads(site, name):
 
 def jobs_left(serving):
     with serving.cloud.database.read() as connection:
-        return connection.scalar(select(func.count()).select_from(jobs))
+        return connection.scalar(select(func.count()).select_from(jobs).where(jobs.c.site.is_not(None)))
 
 
 @pytest.mark.parametrize("make", [linear, network, forest])
