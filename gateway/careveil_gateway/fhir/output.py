@@ -42,12 +42,15 @@ def observations(found: Forecasts, catalogue: Catalogue) -> Iterator[Resource]:
             }
 
 
-def search_set(resources: list[Resource], base: str) -> Resource:
+def search_set(resources: list[Resource], base: str, kind: str, patient: str | None) -> Resource:
+    """Its link names the patient by the id that the gateway assigned, however they were asked for."""
+    search = f"{base}/{kind}?patient={assigned_id(patient)}" if patient else f"{base}/{kind}"
     entries = [
         {"fullUrl": f"{base}/{it['resourceType']}/{it['id']}", "resource": it, "search": {"mode": "match"}}
         for it in resources
     ]
     bundle = {"resourceType": "Bundle", "type": "searchset", "total": len(entries)}
+    bundle["link"] = [{"relation": "self", "url": search}]
     return bundle | {"entry": entries} if entries else bundle
 
 

@@ -67,10 +67,11 @@ def delete(kind: str, id: str) -> Response:
     return Response(status=204)
 
 
+@blueprint.post("/<kind>/<id>/$validate")
 @blueprint.post("/<kind>/$validate")
 @blueprint.post("/$validate")
 @requires(Role.RECORD_SYSTEM)
-def validate(kind: str | None = None) -> Response:
+def validate(kind: str | None = None, id: str | None = None) -> Response:
     """Check a resource or a bundle against FHIR R4 and the gateway's own rules. Nothing is stored."""
     return answer(validation.validate(Gateway.current(), writes.body(), writes.source(), kind))
 
@@ -84,9 +85,9 @@ def search(kind: str) -> Response:
     try:
         found = rights.predictions(gateway, current_user().name, _searched_patient())
     except NotFoundError:
-        return answer(output.search_set([], writes.base_url()))
+        return answer(output.search_set([], writes.base_url(), kind, None))
     made = output.risk_assessments(found) if kind == "RiskAssessment" else output.observations(found, gateway.catalogue)
-    return answer(output.search_set(list(made), writes.base_url()))
+    return answer(output.search_set(list(made), writes.base_url(), kind, found.patient))
 
 
 @blueprint.errorhandler(RejectedError)
