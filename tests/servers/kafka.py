@@ -85,9 +85,9 @@ class Broker:
             admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 1}}, wait_for_metadata=True)
         return name
 
-    def send(self, topic, messages):
+    def send(self, topic, messages, **options):
         """Each message is its value, or the arguments of `KafkaProducer.send`."""
-        with closing(KafkaProducer(bootstrap_servers=self.address, linger_ms=20)) as producer:
+        with closing(KafkaProducer(bootstrap_servers=self.address, linger_ms=20, **options)) as producer:
             for sent in [producer.send(topic, **it if isinstance(it, dict) else {"value": it}) for it in messages]:
                 sent.get(60)
 

@@ -7,13 +7,15 @@ from lxml.etree import QName
 from lxml.etree import _Element as Element
 
 from careveil.concepts import Code
-from careveil.errors import InputError
+from careveil.errors import InputError, TooLargeError
 from careveil.facts import Comparator
 from careveil_gateway.hl7v2 import timestamps
 from careveil_gateway.intake.items import Statement
 from careveil_gateway.intake.sources import Source
 
 NAMESPACES = {"v3": "urn:hl7-org:v3", "sdtc": "urn:hl7-org:sdtc"}
+MAX_MEMBERS = 2000
+"""The sections of a document, and the elements directly within an act."""
 
 _TEMPLATES = "2.16.840.1.113883.10.20.22.4."
 _PROBLEM = "4"
@@ -47,6 +49,8 @@ class Said(NamedTuple):
 def acts(holder: Element) -> Iterator[Element]:
     """The acts in an entry. Panels and wrappers give way to their members; reasons and comments do not count."""
     for act in holder.iterchildren(*(f"{{{NAMESPACES['v3']}}}{name}" for name in _ACTS)):
+        if len(act) > MAX_MEMBERS:
+            raise TooLargeError(f"line {act.sourceline}: an act or panel may hold at most {MAX_MEMBERS:,} elements")
         is_group = _tag(act) == "organizer" or _templates(act) & _WRAPPERS
         links = act.findall("v3:component", NAMESPACES) + [
             link

@@ -6,8 +6,8 @@ from typing import IO
 
 from lxml.etree import _Element as Element
 
-from careveil.errors import InputError
-from careveil_gateway.ccda.entries import NAMESPACES, Said, acts, attribute, read_act
+from careveil.errors import InputError, TooLargeError
+from careveil_gateway.ccda.entries import MAX_MEMBERS, NAMESPACES, Said, acts, attribute, read_act
 from careveil_gateway.fhir.xml import MAX_XML_BYTES, parse_xml
 from careveil_gateway.hl7v2 import timestamps
 from careveil_gateway.intake.formats import Format, read_whole
@@ -29,11 +29,12 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
     if len(roles) != 1:
         raise InputError(f"a clinical document must have one recordTarget/patientRole, found {len(roles)}")
     person = _person(roles[0], attribute(root, "v3:effectiveTime"), source)
+    findings = list(_findings(root, source))
     yield person
     if root.find("v3:component/v3:nonXMLBody", NAMESPACES) is not None:
         yield Skip("the body", "document with no structured body")
     by_name: dict[str, dict[Statement, tuple[str, bool]]] = {}
-    for position, found in _findings(root, source):
+    for position, found in findings:
         if isinstance(found, Said):
             told = by_name.setdefault(found.name, {})
             if found.statement in told and (told[found.statement][1] or not found.counts):
@@ -47,7 +48,9 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
 
 
 def _findings(root: Element, source: Source) -> Iterator[tuple[str, Said | Skip | Reject]]:
-    for number, section in enumerate(root.iterfind("v3:component/v3:structuredBody//v3:section", NAMESPACES), 1):
+    if len(sections := root.findall("v3:component/v3:structuredBody//v3:section", NAMESPACES)) > MAX_MEMBERS:
+        raise TooLargeError(f"a document may have at most {MAX_MEMBERS:,} sections")
+    for number, section in enumerate(sections, 1):
         holders = [section, *section.iterancestors("{*}section")]
         position, entries = f"section {number}", section.findall("v3:entry", NAMESPACES)
         if any(it.find("v3:subject", NAMESPACES) is not None for it in holders):

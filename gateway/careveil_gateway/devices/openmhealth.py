@@ -46,11 +46,11 @@ class Body(Struct):
 
 
 class Provenance(Struct):
-    source_name: str = ""
+    source_name: str | None = None
 
 
 class Header(Struct):
-    id: str = ""
+    id: str | None = None
     user_id: str | int | None = None
     creation_date_time: str | None = None
     acquisition_provenance: Provenance | None = None
@@ -141,6 +141,6 @@ def _in_unit(quantity: Quantity, unit: str, field: str) -> float:
     return quantity.value
 
 
-def _shortened(name: str) -> str:
+def _shortened(name: str | None) -> str:
     """Only whether two names are the same matters, and a device is often named after its owner."""
-    return name and hashlib.sha256(name.encode()).hexdigest()[:16]
+    return hashlib.sha256(name.encode()).hexdigest()[:16] if name else ""

@@ -27,10 +27,10 @@ class _DataPoint(Struct):
     body: openmhealth.Body | None = None
 
 
+# Not strict, because Fitbit, and many an app, writes numbers as text.
 _ARRAY = partial(decode_json, Decoder(list[Raw]), standard="JSON")
-_DATA_POINT = partial(decode_json, Decoder(_DataPoint), standard="Open mHealth")
-_BODY = partial(decode_json, Decoder(openmhealth.Body), standard="Open mHealth")
-# Fitbit writes some of its numbers as text.
+_DATA_POINT = partial(decode_json, Decoder(_DataPoint, strict=False), standard="Open mHealth")
+_BODY = partial(decode_json, Decoder(openmhealth.Body, strict=False), standard="Open mHealth")
 _RESPONSE = partial(decode_json, Decoder(fitbit.Response, strict=False), standard="the Fitbit Web API")
 
 

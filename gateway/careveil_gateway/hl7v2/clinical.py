@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import cast
 
 from careveil.concepts import Code
@@ -51,7 +52,7 @@ class Chart:
         if status not in _RANKS:
             problem = "is not known" if status else "is missing"
             raise InputError(f"OBX-11 {problem}; it must be one of {', '.join(sorted({*_RANKS, *_PENDING}))}")
-        sent = self._sent()
+        sent = self._sent
         version = (timestamps.version(reported, "OBR-22", self.source, self.born) or sent) + _RANKS[status] + sent
         if status in _RETRACTING or (order and order.text(25).upper() == "X"):
             return Entry(position, key, self.subject, [], version, counts=False, key_is_patients=True)
@@ -77,25 +78,27 @@ class Chart:
             return Skip(position, f"{segment.name} with no code")
         date = self._day(segment.text(5), f"{segment.name}-5") or self._day(self.admitted, "PV1-44")
         recorded = recorded or (None if date else self._day(self.header.text(7), "MSH-7"))
-        named = [self._sender(), segment.text(id_field)] if segment.text(id_field) else [what[0], date or recorded]
+        named = [self._sender, segment.text(id_field)] if segment.text(id_field) else [what[0], date or recorded]
         key, counts = repr([segment.name, *map(str, named)]), segment.text(id_field + 1).upper() != "D"
         said = Statement(what, date, recorded=recorded)
-        return Entry(position, key, self.subject, [said], self._sent(), counts, key_is_patients=True)
+        return Entry(position, key, self.subject, [said], self._sent, counts, key_is_patients=True)
 
     def _order_name(self, when: str) -> list[str]:
         """A filler's number stands for one specimen. A standing order keeps its placer's number for many."""
         order = self.order
         if order and order.text(3):
-            return [order.text(3, 2) or order.text(3, 3) or self._sender(), order.text(3)]
-        return [self._sender(), order.text(2) if order else "", (order and order.text(7)) or when or self._sent()]
+            return [order.text(3, 2) or order.text(3, 3) or self._sender, order.text(3)]
+        return [self._sender, order.text(2) if order else "", (order and order.text(7)) or when or self._sent]
 
     def _key(self, *parts: str) -> str:
         self.seen[name := repr(parts)] += 1
         return f"{name}{self.seen[name]}"
 
+    @cached_property
     def _sender(self) -> str:
         return f"{self.header.text(3)}^{self.header.text(4)}"
 
+    @cached_property
     def _sent(self) -> str:
         return timestamps.version(self.header.text(7), "MSH-7", self.source, self.born)
 

@@ -7,6 +7,7 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 from socketserver import ThreadingTCPServer
@@ -20,6 +21,7 @@ from careveil_gateway.hl7v2.translation import translate
 from careveil_gateway.intake.assembly import Part
 from careveil_gateway.intake.items import Reject
 from careveil_gateway.intake.pipeline import store
+from careveil_gateway.intake.report import UNNUMBERED
 from careveil_gateway.service import Gateway
 
 log = logging.getLogger(__name__)
@@ -134,9 +136,17 @@ def answer(gateway: Gateway, sender: str, frame: bytes) -> bytes:
         log.warning("refused a message from %s: %s", sender, error)
         return acknowledgement(first_line, "AR", [Reject("the message", str(error))])
     store(gateway, sender, [part])
+    if part.report.unnumbered:
+        _warn_of_unnumbered(sender)
     if rejects := part.report.rejects:
         log.warning("rejected %d segments of a message from %s, first: %s", len(rejects), sender, rejects[0].reason)
     return acknowledgement(first_line, "AE" if rejects else "AA", rejects)
+
+
+@cache
+def _warn_of_unnumbered(sender: str) -> None:
+    """Once for each sender."""
+    log.warning("patients from %s %s", sender, UNNUMBERED)
 
 
 def _tls_context(settings: MllpSettings, directory: Path) -> ssl.SSLContext | None:

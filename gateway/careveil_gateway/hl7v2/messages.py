@@ -60,6 +60,7 @@ class Segment:
         self.name = line[:3].upper()
         self.delimiters = delimiters
         self._codec = codec
+        self._texts: dict[tuple[int, int], str] = {}
         self._fields = line.split(delimiters.field, 60)  # No later field is read.
         if self.name == "MSH":
             self._fields.insert(1, delimiters.field)  # The separator itself counts as the first field.
@@ -71,7 +72,10 @@ class Segment:
         return Field(self.raw(number).partition(self.delimiters.repeat)[0], self.delimiters, self._codec)
 
     def text(self, number: int, component: int = 1) -> str:
-        return self.first(number).text(component)
+        if (found := self._texts.get((number, component))) is None:
+            raw = self.raw(number)
+            found = self._texts[number, component] = raw and self.first(number).text(component)
+        return found
 
     def repeats(self, number: int) -> list[Field]:
         if len(found := self.raw(number).split(self.delimiters.repeat, MAX_REPEATS)) > MAX_REPEATS:

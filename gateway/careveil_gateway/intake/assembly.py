@@ -200,6 +200,7 @@ class Assembly:
                 record = Record(self._keys.digest("person", pseudonym, name), person.version, None, facts)
                 self._keep(record, pseudonym, report)
         report.patients.add(register.survivor(pseudonym))
+        report.unnumbered += not register.is_numbered(pseudonym)
         for alias in handles.aliases:
             if register.resolve(Handles({}, [], [alias])):
                 for change in self.waiting.release(alias):

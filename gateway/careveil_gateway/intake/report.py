@@ -8,6 +8,10 @@ from careveil_gateway.intake.items import Reject
 
 MAX_LISTED = 10_000
 """Rejects and unmapped codes past this many are counted, but not listed."""
+UNNUMBERED = (
+    "have no record number of this site, so other data about them may get another pseudonym; "
+    "if their numbers' system or assigning authority is the site's own, list it in `identifier_synonyms`"
+)
 
 
 class Unmapped(NamedTuple):
@@ -34,6 +38,8 @@ class Report:
     dropped: int = 0
     """Codes and answers that lead to no concept."""
     rejected: int = 0
+    unnumbered: int = 0
+    """Records of patients who have no record number, and so may be known under another pseudonym too."""
     patients: set[str] = field(default_factory=set)
     rejects: list[Reject] = field(default_factory=list)
     unmapped: Counter[Unmapped] = field(default_factory=Counter)
@@ -54,6 +60,7 @@ class Report:
         """Count another input in. Its rejects stay its own, since their positions are."""
         for name in ("records", "facts", "waiting", "released", "undated", "retracted", "dropped", "rejected"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.unnumbered += other.unnumbered
         self.patients |= other.patients
         self.unmapped.update(other.unmapped)
         self.skipped.update(other.skipped)

@@ -64,19 +64,21 @@ class Consumer:
             log.info("consuming %s", ", ".join(settings.topics))
             while not stop.is_set():
                 for partition, messages in consumer.poll(timeout_ms=500).items():
-                    letters = [
-                        producer.send(settings.dead_letters, **dead_letter(message, part))
-                        for message, part in self._stored(messages)
-                        if part.report.rejected
-                    ]
-                    for letter in letters:
-                        letter.get(_SEND_SECONDS)
-                    if letters:
+                    if letters := [dead_letter(*it) for it in self._stored(messages) if it[1].report.rejected]:
+                        self._send(producer, letters)
                         log.warning("%s: %d messages have a dead letter", partition.topic, len(letters))
                     # Whoever has the partition after a rebalance repeats these messages.
                     with suppress(CommitFailedError, RebalanceInProgressError):
                         consumer.commit({partition: OffsetAndMetadata(messages[-1].offset + 1, "", -1)})
                     self._pause = 1
+
+    def _send(self, producer: KafkaProducer, letters: list[dict[str, bytes]]) -> None:
+        topic = self._settings.dead_letters
+        try:
+            for sent in [producer.send(topic, **letter) for letter in letters]:
+                sent.get(_SEND_SECONDS)
+        except KafkaError as error:
+            raise UnavailableError(f"{topic} takes no dead letters ({type(error).__name__}); does it exist?") from None
 
     def _subscribed(self) -> KafkaConsumer:
         return KafkaConsumer(

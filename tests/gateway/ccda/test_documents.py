@@ -158,6 +158,10 @@ def test_a_document_that_cannot_be_used_is_refused(north, content, reason):
     assert north.facts() == []
 
 
+def test_a_panel_past_the_limit_is_refused(north):
+    assert "2,000 elements" in north.take(document(act("organizer", 1, "<component/>" * 2001)), status=413)["message"]
+
+
 # Four of the entries in the consultation note, and one in both it and CCD-1, are dated 200130311.
 @pytest.mark.parametrize(
     ("name", "weights", "others", "rejected"),

@@ -46,7 +46,7 @@ def fitbit_heart(*rates):
 
 
 def test_the_points_of_a_day_add_up_across_messages_and_a_resent_one_counts_once(hospital):
-    morning, noon = steps(1000), steps(2000, "09:00", "12:00")
+    morning, noon = steps(1000), steps("2000", "09:00", "12:00")
     in_utc = steps(1000, "07:00", "08:00", zone="Z")
     take_each(hospital, morning, noon, [morning, noon], in_utc, steps(500, day="2020-03-05"))
     assert days(hospital, "steps") == [("2020-03-04", 3000), ("2020-03-05", 500)]
@@ -105,6 +105,7 @@ def test_heart_rate_is_the_mean_of_the_days_samples_and_the_resting_rate_stays_a
     ("bad", "reason"),
     [
         (steps(-5), "outlier"),
+        (steps("nan"), "outlier"),
         (steps(5, "10:00", "09:30"), "ends before it starts"),
         (steps(5, "2020-03-01T00:00:00Z"), "longer than a day"),
         (steps(5, "2020-13-01T00:00:00Z"), "start_date_time is not a date"),

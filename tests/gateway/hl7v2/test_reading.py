@@ -82,11 +82,11 @@ def test_a_laboratorys_own_number_is_not_taken_for_a_record_number(make_hospital
 def test_naming_the_authority_later_joins_what_had_come_apart(hospital, tmp_path):
     hospital.send(patient())
     (path := tmp_path / "result.hl7").write_bytes(result())
-    careveil("site", "import", hospital.directory, path)
+    assert "identifier_synonyms" in careveil("site", "import", hospital.directory, path).stderr
     assert len(hospital.patients()) == 2
     settings = hospital.directory / "settings.toml"
     settings.write_text(settings.read_text().replace("[gateway]", '[gateway]\nidentifier_synonyms = ["NORTH"]'))
-    careveil("site", "import", hospital.directory, path)
+    assert "identifier_synonyms" not in careveil("site", "import", hospital.directory, path).stderr
     assert (len(hospital.patients()), hospital.values("weight")) == (1, [70])
 
 

@@ -95,6 +95,15 @@ def test_each_format_comes_in_over_tls_and_sasl_and_a_bad_message_gets_a_letter_
     assert f"kafka:{stream.topic}" in {entry.user for entry in hospital.audited()}
 
 
+def test_topics_may_be_compressed_in_any_of_kafkas_ways(make_stream, broker):  # noqa: F811
+    stream = make_stream()
+    for weight, codec in enumerate(["gzip", "snappy", "lz4", "zstd"], 70):
+        broker.send(stream.topic, [result(obx(str(weight)), "NTE|" + "x" * 500, filler=codec)], compression_type=codec)
+    with stream.consuming():
+        wait_until(lambda: stream.committed() == 4)
+    assert stream.hospital.values("weight") == [70, 71, 72, 73]
+
+
 def test_no_offset_is_committed_while_the_edge_node_is_down(make_stream, monkeypatch):
     stream, attempts = make_stream(), []
 

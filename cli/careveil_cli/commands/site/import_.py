@@ -74,6 +74,7 @@ def _import_records(
     from careveil_cli import intake
     from careveil_gateway.intake.drafts import draft_mapping
     from careveil_gateway.intake.pipeline import Preview, store
+    from careveil_gateway.intake.report import UNNUMBERED
     from careveil_gateway.service import Gateway
 
     with closing(Gateway(directory)) if dry_run else intake.open_gateway(directory) as gateway:
@@ -92,6 +93,8 @@ def _import_records(
     else:
         intake.say_rejects(outcomes)
         intake.say_skipped(total)
+        if total.unnumbered:
+            say(f"The patients in {total.unnumbered:,} records {UNNUMBERED}")
         if dry_run:
             click.echo(draft_mapping(total.unmapped), nl=False)
             say(f"Nothing was stored. An import would give {intake.described(total)}")
