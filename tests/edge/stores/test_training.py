@@ -10,20 +10,22 @@ from careveil.errors import InputError, NotFoundError, RefusedError
 from careveil.features import encode
 from careveil.federation.simulation import amended
 from careveil.model import Model
+from careveil.study import parse_study
 from careveil_cloud.jobs.tables import jobs
 from careveil_cloud.registry import models
 from careveil_cloud.stores import contents
 from careveil_edge.encrypted.model import EncryptedModel
 from careveil_edge.encrypted.stored import downloaded
-from careveil_edge.ensembles.fitting import fit_due
-from careveil_edge.models import store
 from careveil_edge.records import rights
+from careveil_edge.service import Edge
 from careveil_edge.stores import rows, training
 from careveil_edge.stores.listing import list_stores
 from careveil_edge.stores.remote import holdings
 from careveil_edge.training import news
 from tests.consortium import held, read, table
 from tests.core.learners.public_cohorts import pooled
+from tests.edge.clinic import Clinic
+from tests.edge.ensembles.ward import STUDY_TEXT, fill, get, prediction, settle
 from tests.serving import Serving, command_running, wait_until
 from tests.stores import STUDY, with_store
 
@@ -74,20 +76,24 @@ def test_the_model_is_registered_sealed_and_served_with_encrypted_weights(cloud)
         EncryptedModel.from_cloud(other, NAME)
 
 
-def test_the_model_has_a_surrogate_and_a_weight_in_the_sites_prediction(cloud):
-    study = amended(STUDY, learner={"holdout": 0.4})
-    edge = with_store(cloud, count=400, study=study)
-    training.train(edge, "admin", study.name)
+def test_the_model_has_a_surrogate_and_a_weight_in_a_patients_prediction(cloud, monkeypatch):
+    secret = Edge.secret
+    monkeypatch.setattr(Edge, "secret", lambda edge, name: bytes(32) if name == "hold-out" else secret(edge, name))
+    clinic = Clinic(cloud.site("east"))
+    fill(clinic, 300)
+    clinic.admit("a", 34)
+    rows.refresh(clinic.edge, "admin", parse_study(STUDY_TEXT), "linear")
 
-    fit_due(edge)
+    model = training.train(clinic.edge, "admin", "ward")
+    settle(clinic)
 
-    [surrogate] = read(edge, store.surrogates, NAME).surrogates
-    assert surrogate.terms[0].column == 1
-    assert surrogate.linear_fidelity > 0.8
-    [entry] = read(edge, edge.scorer.ensembles.current).entries
-    assert [member.source for member in entry.ensemble.members] == ["encrypted", "local"]
-    [blend] = entry.ensemble.blends
-    assert blend.mixture.weights[blend.members.index(f"{NAME}/1"), 0] > 0
+    found, report = prediction(clinic, "a"), get(clinic, f"/models/{model}")
+    # The truth in this synthetic ward is 39.
+    assert found["value"] == pytest.approx(39, abs=2)
+    assert found["weights"][model] > 0
+    assert found["weights"].keys() == {model, "ward/local"}
+    assert (report["source"], report["learner"]) == ("encrypted", "linear")
+    assert report["targets"][0]["surrogate"]["linear_fidelity"] > 0.95
 
 
 def test_a_network_on_ciphertexts_is_the_one_that_the_clear_gives(cloud):
@@ -100,6 +106,7 @@ def test_a_network_on_ciphertexts_is_the_one_that_the_clear_gives(cloud):
     state = edition.design.descent(edition.examples).run(lambda step: step.gradient(edition.examples))
     clear = edition.design.model(state["weights"], edition.examples)
     np.testing.assert_allclose(downloaded(edge, NAME).predict(MATRIX.x), clear.predict(MATRIX.x), atol=0.03)
+    assert clear.predict(MATRIX.x).std() > 0.2
 
 
 def test_the_sites_worker_resumes_a_killed_training_even_if_the_cloud_lost_the_store(cloud, monkeypatch):
