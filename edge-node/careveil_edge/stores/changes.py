@@ -26,6 +26,12 @@ def release(connection: Connection, run: str) -> None:
         queue.request(connection, ERASE, [""])
 
 
+def after_restore(connection: Connection) -> None:
+    """The cloud may hold stores that are newer than the backup, from which the site could no longer erase anyone."""
+    connection.execute(delete(padded_stores))
+    queue.request(connection, ERASE, [""])
+
+
 def new_edition(connection: Connection, store: str) -> None:
     """A training in progress begins again, so that nothing of a patient who has left stays in its weights."""
     last = connection.execute(select(stores.c.edition).filter_by(id=store).with_for_update()).scalar_one()

@@ -126,3 +126,14 @@ def test_a_site_restored_from_a_backup_takes_its_store_over_again(cloud):
     mirror.upload(edge, STUDY.name)
 
     assert list_stores(edge).stores[0].cloud == "whole"
+
+
+def test_a_store_that_is_newer_than_a_restored_backup_is_deleted(cloud):
+    edge = with_store(cloud)
+    with edge.database.write() as connection:
+        connection.execute(stores.delete())
+        edge.after_restore(connection)
+
+    do_jobs(edge)
+
+    assert blocks_in(cloud.cloud) == {}
