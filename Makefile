@@ -4,13 +4,20 @@ EXTRAS ?= test
 BIN := $(VENV)/bin
 BENCHMARKS ?= $(filter-out report,$(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py))))
 
-.PHONY: demo test lint soak fuzz bench bench-peers images proto migration lock
+.PHONY: demo test test-servers lint soak fuzz bench bench-peers images proto migration lock
 
 demo: $(VENV)/with-
 	$(BIN)/careveil demo $(ARGS)
 
 test: $(VENV)/with-$(EXTRAS)
 	$(BIN)/pytest -n auto --dist loadgroup -m "not soak" $(ARGS)
+
+# The tests that touch a database or a broker, again on PostgreSQL and Redis.
+STORING := tests/core/service tests/cloud tests/edge \
+	$(addprefix tests/gateway/,fhir/test_api.py identity intake/test_versions.py devices oversight paper patients test_durability.py)
+
+test-servers: $(VENV)/with-$(EXTRAS)
+	$(BIN)/pytest -n auto --dist loadgroup --database postgresql -m "not (soak or threshold or neural)" $(STORING) $(ARGS)
 
 lint: $(VENV)/with-lint,test
 	$(BIN)/ruff check .

@@ -36,10 +36,16 @@ class Folder(click.Group):
             return super().invoke(ctx)
         except CareveilError as error:
             raise click.ClickException(str(error)) from error
-        except OSError as error:
-            if error.filename is None:
-                raise
-            raise click.ClickException(f"{error.filename}: {error.strerror}") from error
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            if isinstance(error, OSError) and error.filename is not None:
+                raise click.ClickException(f"{error.filename}: {error.strerror}") from error
+            from careveil.service.database import outage
+
+            if cause := outage(error):
+                raise click.ClickException(cause) from error
+            raise
 
 
 cli = click.version_option(package_name="careveil")(Folder("careveil_cli.commands"))

@@ -19,6 +19,7 @@ class Edge(StoringService[EdgeSettings]):
     section = "edge"
     settings_type = EdgeSettings
     metadata = metadata
+    lasting_keys = ("audit", "hold-out", "sealed-models")
 
     @cached_property
     def uplink(self) -> Uplink:
@@ -36,9 +37,11 @@ class Edge(StoringService[EdgeSettings]):
         _ = self.scorer
 
     def after_restore(self, connection: Connection) -> None:
+        from careveil_edge.stores.changes import after_restore
         from careveil_edge.training.news import leave_open_runs
 
         leave_open_runs(connection)
+        after_restore(connection)
 
     def now(self) -> datetime:
         """The time at the hospital."""

@@ -2,9 +2,12 @@ import io
 import json
 import shutil
 import stat
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -28,6 +31,7 @@ from careveil_gateway.identity.tables import people
 from careveil_gateway.service import Gateway
 from tests.consortium import charges, read, site_run
 from tests.gateway.hospital import MRN, Hospital, careveil, observation
+from tests.needs import need
 from tests.operation.site import visit
 from tests.serving import wait_until
 
@@ -302,3 +306,12 @@ def test_a_later_release_restores_and_then_migrates(quick_keys, make_node, stora
 
     with closing(Cloud(tmp_path / "new")) as new, new.database.read() as connection:
         assert connection.scalar(text("SELECT hospital FROM invitations")) == "north"
+
+
+def test_a_backup_to_a_full_disk_says_so(hospital):
+    need(Path("/dev/full").exists(), "/dev/full")
+    command = [sys.executable, "-m", "careveil_cli", "site", "backup", hospital.directory, "-"]
+    with Path("/dev/full").open("wb") as full:
+        ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert ended.returncode
+    assert ended.stderr.startswith("Error: the disk is full")

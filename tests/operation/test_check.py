@@ -24,6 +24,8 @@ def test_new_nodes_have_no_fault_and_gain_no_database(tmp_path):
         before = set(tmp_path.rglob("*.db"))
         assert "0 fault(s)" in careveil(kind, "check", tmp_path / kind).stdout
         assert set(tmp_path.rglob("*.db")) == before
+        careveil(kind, "migrate", tmp_path / kind)
+        assert "0 fault(s)" in careveil(kind, "check", tmp_path / kind).stdout
 
 
 def test_every_fault_of_a_site_is_named_at_once(make_node, monkeypatch):

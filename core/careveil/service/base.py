@@ -154,10 +154,16 @@ class StoringService(Service[S]):
     @cached_property
     def database(self) -> Database:
         database = self.database_as_found()
-        database.migrate(self.migrations(), on_creation=self.audit.start)
+        database.migrate(self.migrations(), on_creation=self._begin)
         with database.read() as connection:
             self.check_keys(connection)
         return database
+
+    def _begin(self, connection: Connection) -> None:
+        """The lasting keys are made with the database, so that one which is missing later has been lost."""
+        for name in self.lasting_keys:
+            self.secret(name)
+        self.audit.start(connection)
 
     def check_keys(self, connection: Connection) -> None:
         if self.audit.is_foreign(connection):

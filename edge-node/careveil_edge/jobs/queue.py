@@ -31,6 +31,9 @@ class Job:
     attempts: int
 
 
+# An idle worker asks several times a second, and building the statement takes longer than running it.
+_DUE = select(jobs).where(jobs.c.due <= bindparam("now")).order_by(jobs.c.priority, jobs.c.due)
+_FIRST_DUE = _DUE.limit(1)
 _THIS_REQUEST = (
     jobs.c.kind == bindparam("job_kind"),
     jobs.c.subject == bindparam("job_subject"),
@@ -52,15 +55,14 @@ def request(connection: Connection, kind: str, subjects: Iterable[str], priority
 def claim(database: Database, limit: int) -> list[Job]:
     """Up to `limit` due jobs of one kind and priority. A job that has failed comes alone, so it holds up no other."""
     now = time.time()
-    due = select(jobs).where(jobs.c.due <= now).order_by(jobs.c.priority, jobs.c.due)
     with database.read() as connection:
-        first = connection.execute(due.limit(1)).first()
+        first = connection.execute(_FIRST_DUE, {"now": now}).first()
     if first is None:
         return []
-    alike = due.where(jobs.c.kind == first.kind, jobs.c.priority == first.priority)
+    alike = _DUE.where(jobs.c.kind == first.kind, jobs.c.priority == first.priority)
     alike = alike.where(jobs.c.subject == first.subject if first.attempts else jobs.c.attempts == 0)
     with database.write() as connection:
-        rows = connection.execute(alike.limit(limit).with_for_update(skip_locked=True))
+        rows = connection.execute(alike.limit(limit).with_for_update(skip_locked=True), {"now": now})
         claimed = [Job(row.kind, row.subject, row.ticket, row.attempts + 1) for row in rows]
         if claimed:
             taken = update(jobs).where(*_THIS_REQUEST).values(due=now + CLAIM_SECONDS, attempts=claimed[0].attempts)
