@@ -3,7 +3,7 @@
 Errors name a column and a row, and never quote a cell: services pass them on.
 """
 
-from careveil.tables.cells import days, no_id, not_numbers, numbers, texts, unknown
+from careveil.tables.cells import days, no_id, not_numbers, numbers, texts, unknown, without_times
 from careveil.tables.names import ColumnFinder, find_column
 from careveil.tables.reading import about, parse_rows, parse_table, read_table
 from careveil.tables.writing import to_csv
@@ -22,4 +22,5 @@ __all__ = [
     "texts",
     "to_csv",
     "unknown",
+    "without_times",
 ]

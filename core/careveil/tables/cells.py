@@ -86,7 +86,7 @@ def days(column: pl.Series) -> NDArray[np.float64]:
     """Dates as days since 1970, NaN where unknown. The whole column has one spelling, and none is guessed."""
     if column.dtype.is_temporal():
         return column.cast(pl.Date).cast(pl.Int32).cast(pl.Float64).to_numpy()
-    text = texts(column).str.replace(_TIME, "")
+    text = without_times(column)
     readings = []
     for formats in (*((plain,) for plain in _PLAIN_DATES), *_DOUBTFUL_DATES):
         tried = [_dates(text, spelling) for spelling in formats]
@@ -98,6 +98,11 @@ def days(column: pl.Series) -> NDArray[np.float64]:
         readings += tried
     row = (max(readings, key=pl.Series.count).is_null() & text.is_not_null()).arg_true()[0] + 1
     raise InputError(f'column "{column.name}", data row {row}: not a date like the others; write all as 2024-01-31')
+
+
+def without_times(column: pl.Series) -> pl.Series:
+    """Dates as text, up to where a time of day begins."""
+    return texts(column).str.replace(_TIME, "")
 
 
 def _dates(text: pl.Series, spelling: str) -> pl.Series:

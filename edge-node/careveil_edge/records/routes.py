@@ -9,7 +9,7 @@ from careveil.errors import InputError, NotFoundError
 from careveil.facts import Batch
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
-from careveil.study import Study
+from careveil.study import Study, dump_study
 from careveil_edge.records import facts, imports, rights
 from careveil_edge.service import Edge
 from careveil_edge.studies.offers import known_study
@@ -23,9 +23,9 @@ class Stored(BaseModel):
     changed: int
 
 
-class TableColumns(BaseModel):
-    id: str | None
-    columns: list[str]
+class TableStudy(BaseModel):
+    study: str
+    """As YAML."""
 
 
 class TableOptions(BaseModel):
@@ -56,11 +56,10 @@ def store_facts() -> Stored:
 
 @blueprint.get("/tables/<name>")
 @requires(Role.GATEWAY)
-@blueprint.output(TableColumns)
-def table_columns(name: str) -> TableColumns:
-    """The columns that a study reads. The gateway sends no others."""
-    study = _table_study(name)
-    return TableColumns(id=study.cohort.id, columns=list(study.table_columns))
+@blueprint.output(TableStudy)
+def table_study(name: str) -> TableStudy:
+    """The study that a table is for. The gateway sends no column and no word that it does not declare."""
+    return TableStudy(study=dump_study(_table_study(name)))
 
 
 @blueprint.put("/tables/<name>")

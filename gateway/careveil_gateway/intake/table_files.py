@@ -2,7 +2,6 @@
 
 import io
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import polars as pl
@@ -10,7 +9,8 @@ import polars as pl
 from careveil import tables
 from careveil.errors import InputError
 from careveil.features import PATIENT
-from careveil.study import Study, dump_study
+from careveil.features.declared import without_free_text
+from careveil.study import Study, dump_study, parse_study
 from careveil_gateway.identity.numbers import pseudonyms_of
 from careveil_gateway.service import Gateway
 
@@ -29,16 +29,14 @@ def import_table(
 
     `study` is a study, or the name of one that the site has been offered.
     """
-    if isinstance(study, Study):
-        declared: dict[str, Any] = {"id": study.cohort.id, "columns": study.table_columns}
-        enclosed, study = {"careveil.study": dump_study(study)}, study.name
-    else:
-        declared, enclosed = gateway.edge.call(user, "GET", f"tables/{quote(study, safe='')}"), {}
+    enclosed = {"careveil.study": dump_study(study)} if isinstance(study, Study) else {}
+    if isinstance(study, str):
+        study = parse_study(gateway.edge.call(user, "GET", f"tables/{quote(study, safe='')}")["study"])
     frame = tables.read_table(path)
     with tables.about(path), gateway.database.write() as connection:
         finder = tables.ColumnFinder(frame)
-        id_name = next(iter(finder.require([it for it in [id_column or declared["id"]] if it])), None)
-        found = {name: finder.find(name) for name in declared["columns"]}
+        id_name = next(iter(finder.require([it for it in [id_column or study.cohort.id] if it])), None)
+        found = {name: finder.find(name) for name in study.table_columns}
         kept = pl.DataFrame({name: frame[column] for name, column in found.items() if column})
         if id_name in found.values():
             raise InputError(
@@ -51,9 +49,10 @@ def import_table(
             numbers = ids.unique(maintain_order=True)
             pseudonyms = pseudonyms_of(gateway, connection, numbers, id_system, f'column "{id_name}"')
             kept = kept.with_columns(ids.replace_strict(pseudonyms, return_dtype=pl.String).alias(PATIENT))
-        gateway.audit.record(connection, user, "intake.table", study=study, rows=len(frame))
+        kept = without_free_text(study, kept)
+        gateway.audit.record(connection, user, "intake.table", study=study.name, rows=len(frame))
         parquet = io.BytesIO()
         kept.write_parquet(parquet, metadata=enclosed)
         options = {"distinct_patients": distinct_patients}
-        counts = gateway.edge.call(user, "PUT", f"tables/{study}", content=parquet.getvalue(), params=options)
+        counts = gateway.edge.call(user, "PUT", f"tables/{study.name}", content=parquet.getvalue(), params=options)
     return {**counts, "dropped columns": frame.width - kept.width}

@@ -38,7 +38,7 @@ def rows(clinic, study):
 
 def test_a_table_gives_the_matrix_that_its_file_would_and_keeps_no_other_column(clinic):
     assert put(clinic, WITH_IDS, IDENTIFIED).json == {"rows": 3, "patients": 2}
-    assert clinic.call("GET", "/tables/heart").json == {"id": "mrn", "columns": ["age", "smoker", "disease"]}
+    assert parse_study(clinic.call("GET", "/tables/heart").json["study"]) == WITH_IDS
     found, expected = encode(WITH_IDS, rows(clinic, WITH_IDS).frame), encode(WITH_IDS, IDENTIFIED)
     for part in ("x", "y", "patients"):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
