@@ -3,6 +3,7 @@ name: careveil
 
 x-confined: &confined
   read_only: true
+  stop_grace_period: 30s
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -19,7 +19,6 @@ from tests.servers.kubernetes import ROOT, RefusalError, run
 pytestmark = pytest.mark.xdist_group("kubernetes")
 
 VARIANTS = {
-    # Its Services would give the pods variables that read as settings.
     "careveil": ("site", site("north", **BUNDLED, **MLLP)),
     "light": ("site", site("north"), *LIGHTWEIGHT),
     "own": ("site", site("north", **OWN)),

@@ -30,9 +30,11 @@ def kubelet(tmp_path):
 
 def test_a_study_runs_on_a_cloud_a_full_site_and_a_lightweight_one(kubernetes, kubelet):
     def values(name, **more):
-        authority = {"settings": {"edge": {"uplink": {"ca_file": "ca.pem"}}}}
-        return site(name, files={"ca.pem": kubelet.certificate.read_text()}, **authority, **more)
+        system = hospitals[name].identifier_system
+        settings = {"gateway": {"identifier_system": system}, "edge": {"uplink": {"ca_file": "ca.pem"}}}
+        return site(name, files={"ca.pem": kubelet.certificate.read_text()}, settings=settings, **more)
 
+    hospitals = {"north": HOSPITALS[0], "south": HOSPITALS[1]}
     kubelet.schedule(kubernetes.install("cloud", "cloud", CLOUD))
     kubelet.schedule(kubernetes.install("north", "site", values("north")))
     kubelet.schedule(kubernetes.install("south", "site", values("south"), *LIGHTWEIGHT))
@@ -46,7 +48,7 @@ def test_a_study_runs_on_a_cloud_a_full_site_and_a_lightweight_one(kubernetes, k
     replicas = [pod.containers["cloud"] for pod in pods["cloud cloud"]]
 
     sites = []
-    for name, hospital, replica in zip(("north", "south"), HOSPITALS, replicas, strict=False):
+    for (name, hospital), replica in zip(hospitals.items(), replicas, strict=True):
         sites.append(
             Site(hospital, pods[f"{name} edge"][0].containers["worker"], kubelet.curl, f"https://fhir.{name}.test")
         )
