@@ -29,14 +29,14 @@ def init_site(
     ports: Sequence[int],
     identifier_system: str | None = None,
     title: str | None = None,
-    regions: dict[str, Any] | None = None,
+    **others: dict[str, Any],
 ) -> None:
-    """`ports` are those of the gateway, the edge node and the dashboard."""
+    """`ports` are those of the gateway, the edge node and the dashboard. `others` are more settings, by service."""
     sections = {service: _listening_on(port) for service, port in zip(SITE_SERVICES, ports, strict=True)}
     if identifier_system:
         sections["gateway"]["identifier_system"] = identifier_system
-    if regions:
-        sections["gateway"]["regions"] = regions
+    for service, settings in others.items():
+        sections[service] |= settings
     if title:
         sections["dashboard"]["title"] = title
     write_settings(directory, {"node": _named(name, directory), **sections})

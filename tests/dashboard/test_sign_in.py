@@ -18,6 +18,12 @@ def test_a_visitor_signs_in_and_reaches_the_page_that_they_wanted(hospital, visi
     assert submit(client, "/sign-in", token=sign_in_link(hospital.directory, hospital.token())).url.path == wanted
 
 
+def test_the_next_user_of_a_browser_starts_on_their_own_first_page(hospital, visit):
+    client = visit(hospital)
+    client.get(f"/patients/{hospital.pseudonym(hospital.usual)}")
+    assert submit(client, "/sign-in", token=hospital.token(Role.SITE_ADMIN, "the-admin")).url.path == "/site"
+
+
 def test_an_expired_or_foreign_token_is_refused_and_ends_the_session_before_it(hospital, new_hospital, visit):
     for token in (hospital.token(lifetime=timedelta(hours=-1)), new_hospital.token(), "é.é.é"):
         client = visit(hospital)

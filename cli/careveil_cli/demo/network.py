@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx
 
@@ -37,9 +37,14 @@ class Network:
         """Set the nodes up and start them. They are all gone when the block ends, however it ends."""
         ports = free_ports(1 + len(SITE_SERVICES) * len(self.sites))
         init_cloud(self.cloud, None, ports.pop())
-        for hospital, site in self.sites.items():
+        for place, (hospital, site) in enumerate(self.sites.items()):
+            # Only the first is shown, so the others spare this machine the fitting of local models.
+            others: dict[str, Any] = {
+                "gateway": {"regions": regions.SETTINGS},
+                "edge": {"predictions": {"fit": place == 0}},
+            }
             own = [ports.pop() for _ in SITE_SERVICES]
-            init_site(site, None, own, hospital.identifier_system, hospital.title, regions.SETTINGS)
+            init_site(site, None, own, hospital.identifier_system, hospital.title, **others)
             regions.write_regions(site)
         try:
             self._start("cloud", self.cloud)

@@ -27,7 +27,7 @@ class Selection(Report):
     mine: bool = False
     """Only the caller's own patients, in the counts too."""
     patients: list[str] | None = Field(default=None, max_length=1000)
-    """Only these pseudonyms."""
+    """Only these pseudonyms, in the counts too."""
     offset: int = Field(default=0, ge=0, le=10**9)
     limit: int = Field(default=25, ge=1, le=200)
 

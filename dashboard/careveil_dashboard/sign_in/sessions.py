@@ -19,9 +19,11 @@ _ROOM = 2200
 
 
 def begin(user: User, refresh_token: str | None = None) -> str:
-    """Start a new session, and return the page that the user had asked for."""
-    wanted: str = session.get("wanted", url_for("patients.worklist"))
+    """Start a new session, and return the page that the user had asked for: never the one that someone else left."""
+    first = url_for("patients.worklist")
+    wanted: str = session.get("wanted", first) if session.get("holder", user.name) == user.name else first
     session.clear()
+    session["holder"] = user.name
     _keep(user, refresh_token)
     return wanted
 

@@ -32,6 +32,8 @@ def revisions(connection: Connection) -> int:
 
 
 def due(edge: Edge, connection: Connection) -> list[Question]:
+    if not edge.settings.predictions.fit:
+        return []
     questions = [entry.question for entry in edge.scorer.ensembles.current(connection).entries]
     some = select(patients.c.patient).limit(FEWEST_SHOWN).subquery()
     if not questions or connection.scalars(select(func.count()).select_from(some)).one() < FEWEST_SHOWN:

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 class PredictionSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    fit: bool = True
+    """False for a light node, which fits nothing and predicts with the consortium's models as they come."""
     studies: tuple[str, ...] = ()
     """Studies to fit a local model for although the cloud has none: ready ones, or files in the site's directory."""
     refit_hours: float = Field(default=24, gt=0)

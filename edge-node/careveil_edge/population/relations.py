@@ -22,9 +22,9 @@ from careveil.clinical.population import (
 )
 from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
 from careveil.features.answers import Answer, answers_of
+from careveil.features.history import Floats
 from careveil.features.inputs import inputs_of
 from careveil.features.population import Population
-from careveil.features.history import Floats
 from careveil.model import Model
 from careveil.study import Study
 from careveil_edge.models.store import active_models, held_models

@@ -198,3 +198,12 @@ def test_the_worker_fits_in_the_background(clinic):
     finally:
         stop.set()
         thread.join()
+
+
+def test_a_light_node_fits_nothing_and_still_predicts(make_node):
+    with closing(Edge(make_node("light", edge={"predictions": {"fit": False}}))) as edge:
+        clinic = Clinic(edge)
+        clinic.install(ward_model())
+        fill(clinic, 60)
+        settle(clinic)
+        assert prediction(clinic, "p0")["weights"] == {"ward/1": 1}
