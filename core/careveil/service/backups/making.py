@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,7 +24,9 @@ def keys_digest(service: StoringService[Any]) -> bytes:
     return hashlib.sha256(b"careveil backup 1" + b"".join(map(service.secret, service.lasting_keys))).digest()
 
 
-def node_parts(services: Sequence[StoringService[Any]], user: str, without: Collection[str] = ()) -> Iterator[Part]:
+def node_parts(
+    services: Sequence[StoringService[Any]], user: str, without: Collection[str] = ()
+) -> Generator[Part, None, None]:
     """The databases as they all were at one moment, and the directory's files apart from the folders `without`.
 
     A service comes before those that it calls. The gateway holds its audit log from before it calls the edge node
