@@ -49,6 +49,11 @@ class Matrix:
     genomes: Calls | None = None
     """Rows by the study's genes, if it has any. `x` then holds their summaries."""
 
+    def only(self, rows: NDArray[np.bool_]) -> "Matrix":
+        """Those rows, whose patients keep their numbers. Encoding them alone would lose what other visits give them."""
+        arrays = self.x[rows], self.y[rows], self.time[rows], self.patients[rows], self.clipped[rows]
+        return Matrix(*arrays, self.notes, None if self.genomes is None else self.genomes[rows])
+
 
 def columns(study: Study) -> tuple[Column, ...]:
     """The inputs of the study's model. Two categories are one column; more are a column each."""

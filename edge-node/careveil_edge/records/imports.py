@@ -71,10 +71,15 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
             connection.execute(insert(table_rows), rows)
         patients.enlist(connection, set(survivors.values()))
         if not identified:
-            # Any of these people could have been in any earlier table without ids, at any position.
-            unnamed = select(patient_table.c.patient).where(patient_table.c.patient.startswith(_UNNAMED))
-            charges.pool(connection, set(connection.scalars(unnamed)))
+            pool_unnamed(connection)
     return {"rows": len(owners), "patients": len(set(survivors.values()))}
+
+
+def pool_unnamed(connection: Connection) -> None:
+    """Charge each row without an id for what any has spent: one person could be in any such table, at any position."""
+    query = select(patient_table.c.patient).where(patient_table.c.patient.startswith(_UNNAMED))
+    if unnamed := set(connection.scalars(query)):
+        charges.pool(connection, unnamed)
 
 
 def read_rows(connection: Connection, study: Study) -> pl.DataFrame:

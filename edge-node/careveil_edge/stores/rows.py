@@ -54,11 +54,8 @@ def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *,
         since, frame = Withdrawals(connection), training_frame(connection, study).frame
     frame = frame.filter(pl.Series(~held_out(edge, frame[PATIENT].to_list(), study.learner.holdout)))
     whole = encode(study, frame, strict=False)
-    frame = frame.filter(pl.Series(np.isfinite(whole.y).sum(axis=1) > 0))
-    matrix, owners = (
-        whole if len(frame) == len(whole.x) else encode(study, frame, strict=False),
-        frame[PATIENT].to_list(),
-    )
+    usable = np.isfinite(whole.y).sum(axis=1) > 0
+    matrix, owners = whole.only(usable), frame[PATIENT].filter(pl.Series(usable)).to_list()
     with edge.database.write() as connection:
         # First, so that the audit log's lock makes an erasure and this take turns.
         edge.audit.record(connection, user, "store.upload", sorted(set(owners)), study=study.name)

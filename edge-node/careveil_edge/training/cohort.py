@@ -3,7 +3,7 @@
 import hmac
 import json
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from sqlalchemy import Connection, insert, select, update
 from careveil.features import PATIENT, Matrix, encode
 from careveil.federation import Participant, Plan
 from careveil_edge.ledger.charges import charge
+from careveil_edge.records.imports import pool_unnamed
 from careveil_edge.records.training import held_out, training_frame, withdrawn
 from careveil_edge.service import Edge
 from careveil_edge.stores.padded import plan_at_site
@@ -60,11 +61,8 @@ def read_cohort(edge: Edge, plan: Plan, run: str, among: Collection[str] | None 
         frame = training_frame(connection, plan.study, among).frame
         frame = frame.filter(~frame[PATIENT].is_in(withdrawn(connection, now)))
     matrix = encode(plan.study, frame, strict=False)
-    usable = pl.Series(np.isfinite(matrix.y).sum(axis=1) > 0)
-    if not usable.all():
-        frame = frame.filter(usable)
-        matrix = replace(encode(plan.study, frame, strict=False), notes=matrix.notes)
-    return Cohort(edge, plan, run, matrix, frame[PATIENT].to_list(), now)
+    usable = np.isfinite(matrix.y).sum(axis=1) > 0
+    return Cohort(edge, plan, run, matrix.only(usable), frame[PATIENT].filter(pl.Series(usable)).to_list(), now)
 
 
 def freeze(edge: Edge, offered: Offered, eligible: Cohort) -> Cohort:
@@ -73,6 +71,7 @@ def freeze(edge: Edge, offered: Offered, eligible: Cohort) -> Cohort:
         charged = sorted(
             charge(connection, offered.run, eligible.plan, eligible.patients, read_policy(connection).limit)
         )
+        pool_unnamed(connection)
         frozen = {"frozen": eligible.read.timestamp(), "patients": json.dumps(charged)}
         for table, values in ((cohorts, frozen), (positions, {}), (findings, {})):
             connection.execute(insert(table), {"run": offered.run, **values})
