@@ -83,7 +83,10 @@ class Rounds:
                 try:
                     position, instruction = self._answer(trust.parse(Task, instruction.task), position)
                 except _StaleError:
-                    position, instruction = self._read_position(), self._ask(Turn())
+                    earlier, position = position, self._read_position()
+                    # After a withdrawal the same task is answered anew, since a poll would tell the cloud of it.
+                    if position != earlier:
+                        instruction = self._ask(Turn())
 
     def cohort(self) -> Cohort:
         if self._cohort is None:

@@ -94,6 +94,26 @@ def test_the_cohort_only_shrinks(consortium, contributions):
     assert charges(east)[0].patients == 119
 
 
+def test_no_message_tells_the_cloud_that_someone_in_the_cohort_has_withdrawn(consortium, contributions):
+    east, _ = consortium.hospitals(2)
+    later = []
+
+    def withdraw_before_the_third_step(call, body):
+        if call.site == "east" and call.route.endswith("/exchange"):
+            if later:
+                later.append(call.turn)
+            elif Task.FromString(Instruction.FromString(body).task).step == 3:
+                opt(east, "east-0", False, "1")
+                later.append(None)
+        return body
+
+    consortium.rewrite = withdraw_before_the_third_step
+    consortium.finished(consortium.submit())
+
+    assert [rows for place, rows, _ in contributions if place == 0][2:4] == [120, 119]
+    assert later[1].step == 3
+
+
 def test_sites_with_poor_data_tell_their_own_admins_and_spoil_no_model(consortium):
     study = study_with(learner={"rounds": 20, "holdout": 0.2})
     east, north, south, west = consortium.hospitals(4)
