@@ -99,7 +99,7 @@ class Plan:
         if privacy.input_noise is not None:
             text += (
                 f" Each feature value has Laplace noise at epsilon {privacy.input_noise:g}, which adds up over a "
-                "patient's values and hides neither targets nor who took part."
+                "patient's values and hides neither targets nor who took part. Held-out patients' values get none."
             )
         if privacy.svt is not None:
             text += " The sparse vector filter gives a patient no guarantee, whatever its epsilon."

@@ -39,6 +39,7 @@ def test_input_noise_alone_is_an_unbounded_cost():
     plan = plan_for(study_of("ill", epsilon=None, privacy={"input_noise": 1}))
     assert np.isinf(plan.cost).all()
     assert "hides neither targets nor who took part" in plan.guarantee
+    assert "Held-out patients' values get none" in plan.guarantee
 
 
 def test_the_filter_sends_its_fraction_clipped_and_noised():
