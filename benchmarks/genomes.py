@@ -29,7 +29,13 @@ def synthetic(samples: int, genes: int, sites: int, seed: int = 0) -> Reading:
     calls = levels + COPY_NUMBERS[0] | np.where(chance.random(levels.shape) < rate[site], impacts, UNMUTATED)
     names, symbols = tuple(f"SAMPLE-{seed}-{n}" for n in range(samples)), tuple(f"GENE{n}" for n in range(genes))
     sheet = {"site": {name: f"Site {number}" for name, number in zip(names, site, strict=True)}}
-    return Reading(Genomes(names, symbols, calls.astype(np.uint8), genes), sheet, symbols, True, ())
+    return Reading(
+        Genomes(names, symbols, calls.astype(np.uint8), genes),
+        sheet,
+        symbols,
+        {"1": symbols[0], "2": symbols[genes // 2]},
+        (),
+    )
 
 
 def varied(study: Study, network: dict[str, Any], **learner: Any) -> Study:

@@ -87,13 +87,18 @@ def encrypted(name: str, folds: list[tuple[Model, Floats]]) -> Iterator[list[obj
         options = {"encrypted_weights": weights == "encrypted"}
         one, hundred = Trial(model, x[:1], **options), Trial(model, x[:100], **options)
         times = map(duration, (*median_seconds(one, hundred, repeats=1), hundred.first))
-        scores = []
-        for start in range(0, len(x), 128):
-            hundred.rows = x[start : start + 128]
-            scores.append(hundred())
-        clear, found = model.scores(x), np.vstack(scores)
-        agreed = (found.argmax(axis=1) == clear.argmax(axis=1)).sum()
-        yield [name, weights, *times, *hundred.details[:2], f"{agreed} of {len(x)}", f"{abs(found - clear).max():.0e}"]
+        clear, found = np.vstack([own.scores(rows) for own, rows in folds]), []
+        for own, rows in folds:
+            trial = hundred if own is model else Trial(own, rows[:100], **options)
+            for start in range(0, len(rows), 128):
+                found.append(
+                    trial.client.decrypt(trial.server.evaluate(trial.client.encrypt(rows[start : start + 128])))
+                )
+        agreed, error = (
+            (np.vstack(found).argmax(axis=1) == clear.argmax(axis=1)).sum(),
+            abs(np.vstack(found) - clear).max(),
+        )
+        yield [name, weights, *times, *hundred.details[:2], f"{agreed:,} of {len(clear):,}", f"{error:.0e}"]
 
 
 def main() -> None:
@@ -131,8 +136,9 @@ def main() -> None:
     header = ["Model", "Accuracy", "Its folds", "Micro-AUC", "A fold"]
     print_table("Five-fold accuracy, with genes chosen inside each fold", header, accuracy(runs, frame, kept))
     if published not in kept:
+        published = "OGHE, the paper's recipe for five epochs on half the samples"
         brief = trained(varied(paper, {}, rounds=5, holdout=0), frame[::2])
-        x = named_values(frame[GENOME][1::20].to_numpy(), paper.genome.genes, brief.preprocessing.names)
+        x = named_values(frame[GENOME][1::40].to_numpy(), paper.genome.genes, brief.preprocessing.names)
         kept[published] = [(brief, x)]
     header = ["Model", "Weights", "One genome", "100 genomes", "The same with compiling and keys", "Request", "Keys"]
     print_table(

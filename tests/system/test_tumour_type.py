@@ -89,7 +89,7 @@ def test_files_in_and_ranked_sites_out(running, name, weights):
     assert any(each.route.endswith("/evaluations") for each in running.consortium.calls)
     first, page = answer["findings"][0], page_of(running.hospital, answer["patient"])
     assert (first["push"] is None) == (name == "hosted")
-    assert first["words"] in page
+    assert first["words"] in page.lower()
     assert page.index("Site 2") < page.index("Site 0")
 
 

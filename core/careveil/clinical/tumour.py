@@ -23,6 +23,7 @@ class Tested(BaseModel):
 class Finding(BaseModel):
     kind: Literal["copy_number", "mutation", "summary"]
     genes: list[str] = Field(description="Several are neighbours with one copy number; a summary has none")
+    chromosome: str | None = None
     words: str
     push: float | None = Field(
         description="Towards the first site, in log-odds against the average site, from the average training tumour. "
@@ -45,6 +46,7 @@ class TumourType(BaseModel):
 
 class PatientTumourType(TumourType):
     patient: str
+    notes: list[str] = Field(default=[], description="From the gateway: what it left out of the files just sent")
 
 
 class Question(BaseModel):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 
 import numpy as np
 
@@ -24,7 +24,7 @@ SYMBOL = re.compile(r"(?!\d+[-./ ]|\d+$|UNKNOWN$)[A-Z0-9][A-Z0-9.|_@/-]{0,39}")
 _GENE = ("hugo_symbol", "gene_symbol", "gene", "symbol")
 _SAMPLE = ("tumor_sample_barcode", "sample_id", "sample")
 _ABOUT_A_GENE = {"", *_GENE, "entrez_gene_id", "gene_id", "locus_id", "cytoband"}
-_CHROMOSOMES = {name: place for place, name in enumerate([*map(str, range(1, 23)), "x", "y"])}
+_CHROMOSOMES = {name: place for place, name in enumerate([*map(str, range(1, 23)), "x", "y", "m", "mt"])}
 _IMPACT_OF_CLASS = {
     name: IMPACTS[impact]
     for impact, names in {
@@ -75,6 +75,8 @@ class Panel:
 @dataclass(frozen=True)
 class GeneOrder:
     genes: list[str]
+    chromosomes: dict[str, str]
+    """The first gene of each."""
 
 
 File = CopyNumbers | Mutations | Sheet | Panel | GeneOrder
@@ -96,7 +98,7 @@ def parse_file(content: bytes, skipped: Counter[str]) -> File:
                 raise InputError("a mutation file needs the column Variant_Classification or IMPACT")
             return _mutations(rows, (sample, gene, impact, kind, _place(names, ("mutation_status",))), skipped)
         if gene is not None and (start := _place(names, ("start",))) is not None and "chromosome" in names:
-            return _gene_order(rows, gene, names.index("chromosome"), start)
+            return _gene_order(rows, gene, names.index("chromosome"), start, skipped)
         if gene is not None and not {"variant_classification", "chromosome"}.isdisjoint(names):
             raise InputError("a mutation file needs the column Tumor_Sample_Barcode, and a gene list the column start")
         if gene is not None and not _ABOUT_A_GENE.issuperset(names):
@@ -125,7 +127,9 @@ class _Levels(dict[str, int]):
         text = fold(cell.replace("\N{MINUS SIGN}", "-").replace(",", "."))
         # MSK-IMPACT writes -1.5 for a deep deletion of part of a gene.
         known = {fold(level): call for level, call in COPY_NUMBERS.items()} | {"-1.5": COPY_NUMBERS[-2]}
-        self[cell] = 0 if text in UNKNOWN else known[text]
+        if text not in known and text not in UNKNOWN:
+            raise KeyError(cell)
+        self[cell] = known.get(text, 0)
         return self[cell]
 
 
@@ -145,9 +149,10 @@ def _copy_numbers(header: list[str], names: list[str], gene: int, rows: Iterator
         cells = row[columns[0] : columns[-1] + 1] if together else [row[place] for place in columns]
         try:
             calls = bytes(map(levels.__getitem__, cells))
-        except KeyError:
+        except KeyError as error:
             raise InputError(
-                f"line {line}: a copy number is -2, -1, 0, 1, 2 or NA; give discrete calls, such as GISTIC's"
+                f"line {line}, field {row.index(error.args[0], columns[0]) + 1}: a copy number is -2, -1, 0, 1, 2 or "
+                "NA; give discrete calls, such as GISTIC's, and no other columns"
             ) from None
         if not SYMBOL.fullmatch(symbol := row[gene].strip().upper()):
             skipped["without a gene symbol"] += 1
@@ -176,7 +181,7 @@ def _mutations(
             lacking = f"a known impact ({', '.join(IMPACTS)}) or Variant_Classification" if name else "a sample"
             raise InputError(f"line {line} lacks {lacking}")
         if _cell(row, status).lower() in _NOT_SOMATIC:
-            skipped["that are not somatic mutations"] += 1
+            skipped["as not somatic"] += 1
         elif not SYMBOL.fullmatch(symbol):
             skipped["without a gene symbol"] += 1
         else:
@@ -205,15 +210,20 @@ def _panel(content: bytes) -> Panel:
     return Panel(fields["stable_id"].upper(), genes)
 
 
-def _gene_order(rows: Iterator[Row], gene: int, chromosome: int, start: int) -> GeneOrder:
+def _gene_order(rows: Iterator[Row], gene: int, chromosome: int, start: int, skipped: Counter[str]) -> GeneOrder:
     placed = []
     for line, row in rows:
         name, symbol = _cell(row, chromosome).lower().removeprefix("chr"), _cell(row, gene).upper()
         if not _cell(row, start).isdecimal():
             raise InputError(f"line {line}: a gene's start is a whole number, with no separators")
-        if SYMBOL.fullmatch(symbol):
-            placed.append((_CHROMOSOMES.get(name, len(_CHROMOSOMES)), name, int(_cell(row, start)[:18]), line, symbol))
-    return GeneOrder(list(dict.fromkeys(symbol for *_, symbol in sorted(placed))))
+        if SYMBOL.fullmatch(symbol) and name in _CHROMOSOMES:
+            placed.append((_CHROMOSOMES[name], int(_cell(row, start)[:18]), line, name.upper(), symbol))
+        else:
+            skipped["of the gene list, without a symbol or a chromosome"] += 1
+    lying: dict[str, str] = {}
+    for *_, name, symbol in sorted(placed):
+        lying.setdefault(symbol, name)
+    return GeneOrder(list(lying), {name: next(on)[0] for name, on in groupby(lying.items(), lambda item: item[1])})
 
 
 def _place(names: list[str], wanted: Sequence[str]) -> int | None:

@@ -42,7 +42,7 @@ def summaries(calls: Calls) -> Floats:
 
 def _summaries(calls: Calls) -> Floats:
     def count(found: NDArray[np.bool_]) -> Floats:
-        return found.sum(axis=1, dtype=np.int32).astype(np.float64)
+        return np.asarray(found.sum(axis=1, dtype=np.int32), dtype=np.float64)
 
     copies, mutations, levels = calls & COPY_NUMBER_BITS, calls >> 4, levels_of(calls)
     tested = np.stack([count(mutations > 0), count(copies > 0)])

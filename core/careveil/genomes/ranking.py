@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from careveil.genomes.inputs import KINDS, named_values
 from careveil.model import Affine, Model, Output, Preprocessing
 from careveil.model.arrays import Floats
 from careveil.study import Study
+from careveil.study.genome import Genome
 
 MOST_FINDINGS = 20
 _COPY_NUMBERS = {-2: "deep deletion", -1: "loss", 1: "gain", 2: "amplification"}
@@ -78,9 +79,10 @@ def tumour_type(
 ) -> TumourType:
     """`at_hand` is the model with its weights, if this side has them. They only serve to weigh the findings."""
     assert model.study is not None
+    assert model.study.genome is not None
     copy_number, mutations = _tested(model.study, row)
-    pushes = at_hand and pushes_towards(at_hand, row, int(_for_each_class(scores).argmax()))
-    findings = list(_findings(model.preprocessing.names, row, pushes))
+    pushes = None if at_hand is None else pushes_towards(at_hand, row, int(_for_each_class(scores).argmax()))
+    findings = list(_findings(model.study.genome, model.preprocessing.names, row, pushes))
     findings.sort(key=lambda finding: -abs(finding.push or 0))
     return TumourType(
         model=name,
@@ -122,19 +124,22 @@ def _tested(study: Study, row: Floats) -> tuple[Tested, Tested]:
     return copy_number, mutations
 
 
-def _findings(names: Sequence[str], row: Floats, pushes: Floats | None) -> Iterator[Finding]:
+def _findings(genome: Genome, names: Sequence[str], row: Floats, pushes: Floats | None) -> Iterator[Finding]:
     """Neighbours with one copy number are one finding. Without pushes, only what is plainly altered is listed."""
     kinds, genes = zip(*(name.partition(":")[::2] for name in names), strict=True)
     known = np.flatnonzero(np.isfinite(row)).tolist()
-    for _, group in groupby(known, lambda at: (row[at], kinds[at] != KINDS[0] and at)):
+    firsts = {gene: name for name, gene in genome.chromosomes.items()}
+    starts = [firsts.get(gene) for gene in genome.genes]
+    lying: dict[str, str | None] = dict(zip(genome.genes, accumulate(starts, lambda on, new: new or on), strict=True))
+    for (on, *_), group in groupby(known, lambda at: (lying.get(genes[at]), row[at], kinds[at] != KINDS[0] and at)):
         places = list(group)
         kind, value, named = kinds[places[0]], row[places[0]], [genes[at] for at in places]
         push = None if pushes is None else float(pushes[places].sum())
         if kind == "copy_number" and value and (push is not None or abs(value) == 2):
-            yield Finding(kind="copy_number", genes=named, words=_COPY_NUMBERS[int(value)], push=push)
+            yield Finding(kind="copy_number", genes=named, chromosome=on, words=_COPY_NUMBERS[int(value)], push=push)
         elif kind == "mutation" and (push is not None or value in (0.5, 1)):
             words = _MUTATIONS.get(round(10 * value), "truncating or splicing mutation")
-            yield Finding(kind="mutation", genes=named, words=words, push=push)
+            yield Finding(kind="mutation", genes=named, chromosome=on, words=words, push=push)
         elif kind in _SUMMARIES and push is not None:
-            share = 10**value if value < 0 else value**2
-            yield Finding(kind="summary", genes=[], words=f"{share:.1%} of genes have {_SUMMARIES[kind]}", push=push)
+            percent = float(f"{100 * (10**value if value < 0 else value**2):.2g}")
+            yield Finding(kind="summary", genes=[], words=f"{percent:g}% of genes have {_SUMMARIES[kind]}", push=push)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,8 @@ class Reading:
     """What the files say about samples: by folded column name, and then by sample."""
     order: tuple[str, ...]
     """The genes in the order of a gene list, or else of the copy-number table."""
-    has_gene_list: bool
+    chromosomes: dict[str, str]
+    """The first gene of each, if there is a gene list."""
     notes: tuple[str, ...]
 
     def column(self, name: str) -> list[str | None] | None:
@@ -92,12 +94,15 @@ class _Files:
         tables = [file for file in self.parsed if isinstance(file, CopyNumbers)]
         variants = [file for file in self.parsed if isinstance(file, Mutations)]
         panels = {file.name: file.genes for file in self.parsed if isinstance(file, Panel)}
-        sheet: dict[str, dict[str, str]] = defaultdict(dict, {"site": dict(self.sites)} if self.sites else {})
+        sheet: dict[str, dict[str, str]] = defaultdict(dict)
         for columns in (file.columns for file in self.parsed if isinstance(file, Sheet)):
             for name, values in columns.items():
-                sheet[name] |= values
+                if any(sheet[name].setdefault(sample, value) != value for sample, value in values.items()):
+                    raise InputError("two sample sheets say different things about a sample; keep one")
+        if self.sites:
+            sheet["site"] = self.sites | sheet["site"]
 
-        samples = _numbered(sample for file in (*tables, *variants) for sample in file.samples)
+        samples = _numbered(chain(*(table.samples for table in tables), *(file.samples for file in variants)))
         listed = _numbered(gene for genes in (*(table.genes for table in tables), *panels.values()) for gene in genes)
         genes = _numbered([*listed, *sorted({gene for file in variants for gene in file.genes})])
         if not samples:
@@ -107,13 +112,13 @@ class _Files:
             raise InputError("a sample's name stands among the genes; check which column is which")
 
         calls = _filled(samples, genes, tables, variants)
-        notes = [f"left out {count:,} lines {reason}" for reason, count in self.skipped.items()]
+        notes = [f"lines left out {reason}: {count:,}" for reason, count in self.skipped.items()]
         on_panels = {name: np.isin(list(genes), listed_genes) for name, listed_genes in panels.items()}
         notes += _mark_tested(calls, list(samples), sheet, on_panels, has_mutations=bool(variants))
-        lists = [file.genes for file in self.parsed if isinstance(file, GeneOrder)]
-        order = lists[0] if lists else _numbered(gene for table in tables for gene in table.genes)
+        lists = [file for file in self.parsed if isinstance(file, GeneOrder)]
+        order = lists[0].genes if lists else _numbered(gene for table in tables for gene in table.genes)
         genomes = Genomes(tuple(samples), tuple(genes), calls, len(listed))
-        return Reading(genomes, dict(sheet), tuple(order), bool(lists), tuple(notes))
+        return Reading(genomes, dict(sheet), tuple(order), lists[0].chromosomes if lists else {}, tuple(notes))
 
 
 def _numbered(names: Iterable[str]) -> dict[str, int]:
@@ -175,6 +180,6 @@ def _mark_tested(
         f"the files name {len(unlisted)} gene panels without their lists, so only the genes that each found altered "
         "count as tested; add the panels' files"
     ] * bool(unlisted)
-    return notes + [f"{unsequenced:,} samples are in no mutation file, so their mutations are missing"] * bool(
+    return notes + [f"samples whose mutations are missing, being in no mutation file: {unsequenced:,}"] * bool(
         unsequenced
     )

@@ -12,6 +12,7 @@ from careveil.features import GENOME, PATIENT
 from careveil.genomes.reading import Reading
 from careveil.study import Study, parse_study
 from careveil.study.genome import Genome
+from careveil.words import fold
 
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "private": {
@@ -54,11 +55,12 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
 
 def draft_study(reading: Reading, name: str, recipe: str, target: str = "site") -> Study:
     """Its sites are those of at least ten patients. Its genes are the assay's, and never those found mutated."""
-    counts = Counter(site for site, _ in set(zip(_sites(reading, target), _owners(reading, None), strict=True)))
-    sites = sorted(site for site, count in counts.items() if site and count >= MIN_PATIENTS)
+    found = [(site, owner) for site, owner in zip(_sites(reading, target), _owners(reading, None), strict=True) if site]
+    counts = Counter(site for site, _ in {(fold(site), owner) for site, owner in found})
+    sites = sorted({fold(site): site for site, _ in found[::-1] if counts[fold(site)] >= MIN_PATIENTS}.values())
     if len(sites) < 2 or len(reading.order) < 2:
         raise InputError(f"a study needs a copy-number table, and two tumour sites with {MIN_PATIENTS} patients each")
-    genome = {**RECIPES[recipe].get("genome", {}), "genes": reading.order}
+    genome = {**RECIPES[recipe].get("genome", {}), "chromosomes": reading.chromosomes, "genes": reading.order}
     for key in ("copy_number", "mutations"):
         genome[key] = min(genome.get(key, Genome.model_fields[key].default), len(reading.order))
     fields = {"name": name, "title": "Tumour type", "cohort": {"id": "patient"}, **RECIPES[recipe], "genome": genome}

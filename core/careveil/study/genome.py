@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from careveil.study.section import Problem, Section
+from careveil.study.section import Problem, Section, Text
 
 LEARNERS = ("oghe", "fcm", "snn")
 
@@ -23,6 +23,8 @@ class Genome(Section):
     """The same for the mutations' weights."""
     summaries: bool = True
     """The model also reads the mutation burden, the share of genes at each copy number, and how often that changes."""
+    chromosomes: dict[Text, Text] = Field(default={}, max_length=100)
+    """The first of the genes on each, so that findings can say where they lie."""
     genes: tuple[Annotated[str, Field(min_length=1, max_length=40)], ...] = Field(min_length=2, max_length=100_000)
     """The symbols to choose from, in genomic order. They come from an assay or a reference, and not from patients."""
 
@@ -37,6 +39,8 @@ class Genome(Section):
     def problems(self) -> Iterator[Problem]:
         if len({gene.upper() for gene in self.genes}) < len(self.genes):
             yield ("genes",), "lists a gene twice (letter case does not count)"
+        if not set(self.genes).issuperset(self.chromosomes.values()):
+            yield ("chromosomes",), "names a gene that is not among the genes"
         for key in ("copy_number", "mutations"):
             if getattr(self, key) > len(self.genes):
                 yield (key,), f"is more than the {len(self.genes):,} genes to choose from; lower it"

@@ -48,7 +48,7 @@ def sort_out(connection: Connection, own_studies: Iterable[Study]) -> tuple[list
         if study is None or sum(output.width for output in outputs) != len(answers_of(study)):
             asides.append(Aside(member, study, "It has no study that says how to read a stored patient."))
         elif study.genome:
-            asides.append(Aside(member, study, "It reads a genome, and answers on a patient's Tumour type page."))
+            asides.append(Aside(member, study, "It answers by itself, on a patient's Tumour type tab."))
         elif first != held.id:
             asides.append(Aside(member, study, f"It is the same model as {first}, which is counted once."))
         elif member.model is None and any(output.link == "margin" for output in outputs):

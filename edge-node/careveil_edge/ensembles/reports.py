@@ -23,7 +23,7 @@ def reports(shelf: Shelf, site: str) -> Iterator[ModelReport]:
                 found.sites, found.trained = [site], entry.fitted
             yield found
     for aside in shelf.asides:
-        yield _described(aside.member, aside.study, [f"It takes part in no prediction. {aside.why}"])
+        yield _described(aside.member, aside.study, [f"It takes part in no combined prediction. {aside.why}"])
 
 
 def _described(member: Member, study: Study | None, notes: list[str]) -> ModelReport:
@@ -54,7 +54,7 @@ def _described(member: Member, study: Study | None, notes: list[str]) -> ModelRe
         validated=None,
         notes=[*notes, *filter(None, [results.get("caution")])],
         horizon_days=list(study.horizon_days) if study else [],
-        features=[each.label or name for name, each in study.features.items()] if study else [],
+        features=_features(study) if study else [],
         targets=[
             TargetReport(
                 target=name,
@@ -68,6 +68,12 @@ def _described(member: Member, study: Study | None, notes: list[str]) -> ModelRe
             for index, (name, label, is_value, unit) in enumerate(kinds)
         ],
     )
+
+
+def _features(study: Study) -> list[str]:
+    if genome := study.genome:
+        return [f"Copy numbers of {genome.copy_number:,} genes", f"Mutations in {genome.mutations:,} genes"]
+    return [each.label or name for name, each in study.features.items()]
 
 
 def _judged(entry: Entry, member: Member, targets: list[TargetReport]) -> Iterator[TargetReport]:

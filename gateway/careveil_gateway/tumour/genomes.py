@@ -20,8 +20,10 @@ def import_genomes(gateway: Gateway, user: str, reading: Reading, id_column: str
         wanted = f'"{id_column}"' if id_column else '"patient"'
         raise InputError(f'the files need a sample sheet with the columns "sample" and {wanted}, the record number')
     rows = [row for row, number in enumerate(numbers) if number]
-    with gateway.database.write() as connection:
-        found = pseudonyms_of(gateway, connection, filter(None, numbers), system)
+    with (
+        gateway.database.write() as connection,
+        pseudonyms_of(gateway, connection, user, filter(None, numbers), system) as found,
+    ):
         pseudonyms = [found[number] for number in numbers if number]
         if extra := len(pseudonyms) - len(set(pseudonyms)):
             raise InputError(
@@ -36,8 +38,8 @@ def tumour_type(
     gateway: Gateway, user: str, number: str, system: str | None, genome: Genomes, model: str | None
 ) -> PatientTumourType:
     # The cloud can take seconds, and no other patient could be enrolled while this transaction was open.
-    with gateway.database.write() as connection:
-        patient = pseudonyms_of(gateway, connection, [number], system)[number]
+    with gateway.database.write() as connection, pseudonyms_of(gateway, connection, user, [number], system) as found:
+        patient = found[number]
         gateway.audit.record(connection, user, "intake.genomes", [patient])
     answer = _send(gateway, user, "genomes/tumour-type", genome, [patient], params={"model": model} if model else {})
     return PatientTumourType.model_validate(answer)

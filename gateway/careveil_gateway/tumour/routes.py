@@ -39,8 +39,10 @@ def tumour_type(form_data: GenomeForm) -> PatientTumourType:
         patient = rights.pseudonym_of(gateway, user, form_data.subject)
         answer = gateway.edge.call(user, "POST", f"patients/{patient}/tumour-type", json={"model": form_data.model})
         return PatientTumourType.model_validate(answer)
-    genome = parse_genomes(_contents()).genomes.one(form_data.sample)
-    return genomes.tumour_type(gateway, user, form_data.value, form_data.system, genome, form_data.model)
+    reading = parse_genomes(_contents())
+    genome = reading.genomes.one(form_data.sample)
+    answer = genomes.tumour_type(gateway, user, form_data.value, form_data.system, genome, form_data.model)
+    return answer.model_copy(update={"notes": list(reading.notes)})
 
 
 def _contents() -> Iterator[bytes]:

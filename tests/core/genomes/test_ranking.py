@@ -45,6 +45,7 @@ def test_findings_say_what_the_genome_has():
     stretches = [each for each in found.findings if each.kind == "copy_number"]
     assert stretches
     assert all(values[f"copy_number:{gene}"] == levels[each.words] for each in stretches for gene in each.genes)
+    assert all(each.chromosome == "12"[int(gene[4:]) >= 120] for each in stretches for gene in each.genes)
     assert {each.push for each in answer(model, row, None).findings} == {None}
 
 

@@ -46,7 +46,7 @@ def test_a_gene_keeps_its_worst_mutation_and_an_untested_one_is_missing():
 def test_a_sample_that_no_mutation_file_has_is_not_taken_to_have_none():
     only_first = lines(HEAD, ["TP53", "Silent", "s1", ""], ["KRAS", "Missense_Mutation", "s2", "Germline"])
     assert np.isnan(values(TABLE, only_first)[1][1]).all()
-    assert "1 samples are in no mutation file" in " ".join(parse_genomes([TABLE, only_first]).notes)
+    assert "in no mutation file: 1" in " ".join(parse_genomes([TABLE, only_first]).notes)
 
 
 def test_zeros_off_a_panel_are_missing():
@@ -60,24 +60,27 @@ def test_a_gene_list_gives_the_genomic_order():
     listed = lines(
         ["gene", "chromosome", "start"], ["AR", "chrX", 5], ["TP53", 17, 90], ["MYC", 8, 7], ["NF1", 17, 100]
     )
-    assert parse_genomes([TABLE, listed]).order == ("MYC", "TP53", "NF1", "AR")
+    reading = parse_genomes([TABLE, listed])
+    assert reading.order == ("MYC", "TP53", "NF1", "AR")
+    assert reading.chromosomes == {"8": "MYC", "17": "TP53", "X": "AR"}
 
 
 def test_rows_that_a_spreadsheet_spoilt_or_that_disagree_are_missing():
     reading = parse_genomes([TABLE + lines(["1-Mar", 1, 2, 2], ["TP53", 7157, -2, 1])])
     assert reading.genomes.genes == ("TP53", "MYC", "KRAS")
     np.testing.assert_array_equal(COPY_NUMBER[reading.genomes.calls[:, 0]], [-2, NAN])
-    assert "1 lines without a gene symbol" in reading.notes[0]
+    assert "without a gene symbol: 1" in reading.notes[0]
 
 
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ([lines(["Hugo_Symbol", "SECRET"], ["TP53", 0.37])], "file 1: line 2: a copy number is"),
+        ([lines(["Hugo_Symbol", "SECRET"], ["TP53", 0.37])], "file 1: line 2, field 2: a copy number is"),
         ([lines(["Hugo_Symbol", "SECRET", "B"], ["TP53", 0])], "line 2 has 2 fields"),
         ([lines(["Hugo_Symbol", "SECRET", "secret"], ["TP53", 0, 0])], "same sample"),
         ([TABLE, lines(HEAD, ["TP53", "SECRET", "s1", ""])], "file 2: line 2 lacks a known impact"),
         ([TABLE, lines(["TP53", "s1", 17, 5, "Silent", "SNP", ".", "LOW"])], "stands among the genes"),
+        ([TABLE, *(lines(["sample", "patient"], ["s1", it]) for it in ("SECRET", "b"))], "two sample sheets"),
         ([TABLE, TABLE], "two copy-number tables"),
         ([lines(["sample", "TP53"], ["SECRET", 1])], "hold no sample"),
         ([b"SECRET"], "not a copy-number table"),

@@ -57,10 +57,13 @@ def command(
     found = found.one(sample) if sample else found
     with ExitStack() as stack:
         model: Described
+        at_hand: Model | None
         if site is None:
-            model = at_hand = Model.load(name)
+            model = at_hand = own = Model.load(name)
             samples, x = _usable(model, found)
-            scores = at_hand.scores(x) if clear else scoring.here(at_hand, x, encrypted_weights=encrypted_weights)
+            # The weights are encoded for this one use, and a larger batch has more of them to encode.
+            batch = min(len(x) // 12 + 1, 128)
+            scores = own.scores(x) if clear else scoring.here(own, x, batch, encrypted_weights=encrypted_weights)
         else:
             from careveil_edge.service import Edge
 
@@ -71,17 +74,17 @@ def command(
                 edge.audit.record(connection, operator(), "genomes.predict", model=Path(name).name, rows=len(x))
             scores = scoring.at_site(opened, _PATIENCE_SECONDS, x)
     if as_json:
-        for each, row, own in zip(samples, x, scores, strict=True):
+        for each, row, scored in zip(samples, x, scores, strict=True):
             answer = ranking.tumour_type(
-                model, row, own, name=name, at_hand=at_hand, weights=weights, now=datetime.now(UTC)
+                model, row, scored, name=name, at_hand=at_hand, weights=weights, now=datetime.now(UTC)
             )
             answer.sites = answer.sites[:top]
             click.echo(json.dumps({"sample": each, **answer.model_dump(mode="json")}))
         return
     lines = [
         (each, rank, ranked.site, round(ranked.probability, 4))
-        for each, own in zip(samples, scores, strict=True)
-        for rank, ranked in enumerate(ranking.ranked(model, own)[:top], 1)
+        for each, scored in zip(samples, scores, strict=True)
+        for rank, ranked in enumerate(ranking.ranked(model, scored)[:top], 1)
     ]
     frame = pl.DataFrame(lines, ["sample", "rank", "site", "probability"], orient="row")
     click.echo(tables.to_csv(frame).encode(), nl=False)

@@ -24,6 +24,6 @@ def command(files: tuple[Path, ...], name: str, target: str, recipe: str) -> Non
 
     reading = genomes.read(files)
     click.echo(dump_study(draft_study(reading, name, recipe, target)), nl=False)
-    if not reading.has_gene_list:
+    if not reading.chromosomes:
         say("The genes are in the order of the copy-number table. If that is not the genome's, add a gene list.")
     say("Check the tumour sites, then add `reviewed: true`.")

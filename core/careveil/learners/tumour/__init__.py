@@ -34,7 +34,7 @@ def recipe(study: Study) -> Recipe:
     inputs = _Inputs(study, study.genome)
     averaging = Averaging(inputs.study, Architecture(inputs.study, study.genome))
     training = averaging.stage(1 - _DESCRIBING_SHARE - _SCOUTING_SHARE - _RESCALING_SHARE)
-    on_genes = (
+    on_genes: tuple[Stage, ...] = (
         replace(training, begin=lambda state: training.begin(inputs.widened(state))),
         selecting(averaging, wanted=not private),
         rescaling(inputs.study, _RESCALING_SHARE, averaging.untilted_scores),
