@@ -94,10 +94,12 @@ class Register:
         if (found := self._handles.get((subject, scope))) is None:
             references = [self.reference(reference, scope) for reference in subject.references]
             found = self._handles[subject, scope] = Handles({}, [], references)
+            # Beside the site's own number, one of no system is another hospital's, and may be another patient's here.
+            has_own = any(self._is_own(it.system) and it.value.strip() for it in subject.identifiers)
             for system, value, is_record_number in subject.identifiers:
                 if not (value := value.strip()):
                     continue
-                if system == self._system or system in self._synonyms or (is_record_number and not system):
+                if self._is_own(system) or (is_record_number and not system and not has_own):
                     found.numbers[self._keys.digest("patient", value)] = value
                 # A record number is an alias too: it may have come before the site knew its system.
                 if system and system != RECORD_NUMBER:
@@ -228,6 +230,9 @@ class Register:
     def describe(self, pseudonym: str, **known: str | None) -> None:
         person = self._people[pseudonym]
         self._people[pseudonym] = replace(person, identity=msgspec.structs.replace(person.identity, **known))
+
+    def _is_own(self, system: str) -> bool:
+        return system == self._system or system in self._synonyms
 
     def _by_alias(self, hashes: list[str]) -> str | None:
         for alias in hashes:

@@ -150,3 +150,10 @@ def test_changing_the_identifier_system_is_refused_unless_it_is_a_new_name(hospi
         Gateway(hospital.directory).create_app()
     monkeypatch.setenv("CAREVEIL_GATEWAY_IDENTIFIER_SYNONYMS", f'["{MRN}"]')
     Gateway(hospital.directory).create_app()
+
+
+def test_a_record_number_of_no_system_beside_the_sites_own_is_not_another_patients(hospital):
+    elsewhere = {"type": coded("", "MR"), "value": "4711", "assigner": {"display": "South"}}
+    hospital.send(patient())
+    hospital.send(patient("bo", identifier=[elsewhere, {"system": MRN, "value": "4712"}]))
+    assert (len(hospital.patients()), len(hospital.facts("sex"))) == (2, 2)
