@@ -33,7 +33,8 @@ def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool
     """Returns the pseudonym. A patient who is not known is refused: it is likelier a slip than an early objection."""
     with gateway.database.write() as connection:
         _, patient = _find(gateway, connection, user, subject)
-        gateway.audit.record(connection, user, "patient.opt-in" if allowed else "patient.opt-out", [patient])
+        action = "patient.opt-in" if allowed else "patient.opt-out"
+        gateway.audit.record(connection, user, action, _pseudonyms(connection, patient))
         gateway.edge.store(user, Batch(consents=[Consent(patient, allowed, now())]))
     return patient
 
@@ -46,7 +47,10 @@ def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         names = _pseudonyms(connection, patient)
         register.load_people(connection, set(names))
         readings = readings_of(connection, gateway.keys, names)
-    held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
+    try:
+        held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
+    except NotFoundError:  # A name and a number alone make no fact.
+        held = {"version": 1, "patient": patient}
     identities = [msgspec.structs.asdict(register.identity(name)) for name in names]
     return {**held, "identities": identities, "device_readings": readings}
 
@@ -62,7 +66,9 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         patient = register.find(connection, handles)
         if patient is None and not held:
             raise _unknown()
-        gateway.audit.record(connection, user, "patient.erase", [patient] if patient else [], waiting=len(held))
+        # Every merged pseudonym, since a replay may meet a backup that is older than the merge.
+        names = _pseudonyms(connection, patient) if patient else []
+        gateway.audit.record(connection, user, "patient.erase", names, waiting=len(held))
         erased = forget(gateway, connection, user, patient) if patient else {"records": 0, "rows": 0}
     gateway.database.scrub()
     return {"patient": patient, "records": erased["records"] + len(held), "rows": erased["rows"]}

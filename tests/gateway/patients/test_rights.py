@@ -85,7 +85,7 @@ def test_erasure_leaves_neither_facts_nor_link_under_any_merged_number(hospital)
     assert hospital.facts() == []
     assert count(hospital, people.c.link) == count(hospital, aliases.c.alias) == 0
     assert not any(link in hospital.stored_bytes("gateway") for link in links)
-    assert ("dpo", "patient.erase", list(before)) in [(it.user, it.action, it.patients) for it in hospital.audited()]
+    assert ("dpo", "patient.erase", *before) in [(it.user, it.action, *it.patients[:1]) for it in hospital.audited()]
 
     hospital.send(patient())
     assert (hospital.patients(), trains(hospital)) == (before, False)
@@ -113,3 +113,18 @@ def test_the_commands_do_the_same(hospital):
     assert "no patient has that" in careveil("site", "erase", hospital.directory, "4712", exit_code=1).stderr
     careveil("site", "erase", hospital.directory, "4711")
     assert hospital.facts() == []
+
+
+def test_a_patient_of_whom_only_the_gateway_holds_anything_gets_an_export(hospital):
+    hospital.send(patient(gender=None, birthDate=None))
+    exported = ask(hospital, "export").json
+    assert [it["name"] for it in exported["identities"]] == ["Annika Müller-Lund"]
+
+
+@pytest.mark.parametrize("what", ["erase", "opt-out", "opt-in"])
+def test_a_wish_is_audited_under_every_merged_pseudonym_as_a_restore_may_undo_the_merge(hospital, what):
+    hospital.send(patient(), patient("bo", "4712"))
+    both = hospital.patients()
+    hospital.send(patient("bo", "4712", link=[{"type": "replaced-by", "other": {"reference": "Patient/ann"}}]))
+    ask(hospital, what)
+    assert [set(it.patients) for it in hospital.audited() if it.action == f"patient.{what}"] == [both]
