@@ -1,25 +1,40 @@
 """Pseudonyms for patients who are named by a number alone, as in a table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
 from careveil.errors import InputError
+from careveil.facts import Batch
 from careveil_gateway.identity.register import take_turn
-from careveil_gateway.intake.items import numbered
+from careveil_gateway.intake.assembly import Part
+from careveil_gateway.intake.items import Person, numbered
+from careveil_gateway.intake.pipeline import send
 from careveil_gateway.service import Gateway
 
 
+@contextmanager
 def pseudonyms_of(
-    gateway: Gateway, connection: Connection, numbers: Iterable[str], system: str | None, place: str = "the input"
-) -> dict[str, str]:
-    """By number. Patients who are not known yet are enrolled."""
+    gateway: Gateway,
+    connection: Connection,
+    user: str,
+    numbers: Iterable[str],
+    system: str | None,
+    place: str = "the input",
+) -> Iterator[dict[str, str]]:
+    """By number. Patients arrive as in any other input, with their merges and whatever waited for them.
+
+    The edge node gets those only if the block succeeds, or it would hold facts of patients whose enrolment was undone.
+    """
     take_turn(connection)
-    register = gateway.register(connection)
-    named = {number: register.handles(numbered(number, system)) for number in numbers}
-    register.load(connection, named.values())
-    if any(map(register.is_nameless, named.values())):
+    positions = {number: f"id {at}" for at, number in enumerate(dict.fromkeys(numbers), 1)}
+    part = Part([Person(at, numbered(number, system)) for number, at in positions.items()], gateway.source(None))
+    assembly = gateway.assembly(connection)
+    assembly.add(part, connection, release_all=True)
+    if len(part.receipts) < len(positions):
         raise InputError(f"{place} has an identifier that several patients share")
-    pseudonyms = {number: register.survivor(register.enrol(handles)) for number, handles in named.items()}
-    register.save(connection)
-    return pseudonyms
+    assembly.save(connection)
+    yield {number: assembly.register.survivor(part.receipts[at]) for number, at in positions.items()}
+    if (batch := assembly.take_batch()) != Batch():
+        send(gateway, connection, user, batch, part.report.released)

@@ -6,9 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from sqlalchemy import Connection
+
 from careveil.concepts import catalogue
 from careveil.errors import InputError
-from careveil.facts import Fact, Record
+from careveil.facts import Batch, Fact, Record
 from careveil_gateway.identity.keys import Keys
 from careveil_gateway.identity.register import Register, take_turn
 from careveil_gateway.intake.assembly import Assembly, Part
@@ -65,14 +67,19 @@ def _store(gateway: Gateway, user: str, parts: list[Part], atomic: bool) -> None
                     raise RejectedError(part.report.rejects)
             batch = assembly.take_batch()
             assembly.save(connection)
-            named = [it.patient for it in batch.records] + [it.patient for it in batch.consents]
-            patients = sorted({*filter(None, named), *(merge.retired for merge in batch.merges)})
             records = sum(len(part.items) for part in parts)
-            gateway.audit.record(connection, user, "intake.store", patients, records=records)
             count_records(connection, "received", records)
-            gateway.edge.store(user, batch)
+            send(gateway, connection, user, batch, records)
         people = [Part([item for item in part.items if isinstance(item, Person)], part.source) for part in parts]
         parts = people if assembly.waiting.has_more else []
+
+
+def send(gateway: Gateway, connection: Connection, user: str, batch: Batch, records: int) -> None:
+    """Audit a batch in the caller's transaction, and have the edge node commit it."""
+    named = [it.patient for it in batch.records] + [it.patient for it in batch.consents]
+    patients = sorted({*filter(None, named), *(merge.retired for merge in batch.merges)})
+    gateway.audit.record(connection, user, "intake.store", patients, records=records)
+    gateway.edge.store(user, batch)
 
 
 class Kept(NamedTuple):

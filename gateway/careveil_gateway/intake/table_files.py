@@ -1,6 +1,7 @@
 """Importing a study's table. Its ids become pseudonyms, and only the columns that the study declares go on."""
 
 import io
+from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
@@ -33,7 +34,7 @@ def import_table(
     if isinstance(study, str):
         study = parse_study(gateway.edge.call(user, "GET", f"tables/{quote(study, safe='')}")["study"])
     frame = tables.read_table(path)
-    with tables.about(path), gateway.database.write() as connection:
+    with tables.about(path), gateway.database.write() as connection, ExitStack() as stack:
         finder = tables.ColumnFinder(frame)
         id_name = next(iter(finder.require([it for it in [id_column or study.cohort.id] if it])), None)
         found = {name: finder.find(name) for name in study.table_columns}
@@ -46,8 +47,8 @@ def import_table(
             ids = tables.texts(frame[id_name])
             if ids.has_nulls():
                 raise InputError(tables.no_id(id_name, ids.is_null().to_numpy()))
-            numbers = ids.unique(maintain_order=True)
-            pseudonyms = pseudonyms_of(gateway, connection, numbers, id_system, f'column "{id_name}"')
+            numbers, place = ids.unique(maintain_order=True), f'column "{id_name}"'
+            pseudonyms = stack.enter_context(pseudonyms_of(gateway, connection, user, numbers, id_system, place))
             kept = kept.with_columns(ids.replace_strict(pseudonyms, return_dtype=pl.String).alias(PATIENT))
         kept = without_free_text(study, kept)
         gateway.audit.record(connection, user, "intake.table", study=study.name, rows=len(frame))

@@ -7,7 +7,7 @@ import pytest
 from careveil.study import parse_study
 from careveil_edge.records.training import training_frame
 from careveil_gateway.intake import pipeline
-from tests.gateway.hospital import answers, bundle, careveil, coded, observation, patient, redacted
+from tests.gateway.hospital import MRN, answers, bundle, careveil, coded, observation, patient, redacted
 
 STUDY = """
 name: heart
@@ -110,3 +110,35 @@ def test_a_table_that_cannot_be_used_is_refused_whole(hospital, tmp_path, study,
     arguments = ("site", "import", hospital.directory, tmp_path / "t.csv", "--study", tmp_path / "heart.yaml")
     assert cause in careveil(*arguments, exit_code=1).stderr
     assert hospital.audited() == []
+
+
+def import_registry(hospital, folder, *options, table=TABLE, exit_code=0):
+    (study := folder / "heart.yaml").write_text(STUDY)
+    (path := folder / "registry.csv").write_text(table)
+    careveil("site", "import", hospital.directory, path, "--study", study, *options, exit_code=exit_code)
+
+
+def test_a_refusal_that_waited_for_its_patient_holds_once_a_table_brings_them(hospital, tmp_path):
+    refusal = {"status": "active", "scope": coded("", "research"), "provision": {"type": "deny"}}
+    whose = {"identifier": {"system": "urn:ssn", "value": "4711"}}
+    hospital.send({"resourceType": "Consent", "patient": whose, **refusal})
+    import_registry(hospital, tmp_path, "--id-system", "urn:ssn")
+    with hospital.edge.database.read() as connection:
+        assert len(training_frame(connection, parse_study(STUDY)).pseudonyms) == 1
+
+
+def test_a_merge_that_a_table_reveals_reaches_the_edge_node_and_so_does_erasure(make_hospital, tmp_path):
+    hospital = make_hospital(identifier_system=None)
+    hospital.send(patient(), observation())
+    hospital.send(patient("bo", identifier=[{"system": MRN, "value": "9", "type": coded("", "MR")}]))
+    import_registry(hospital, tmp_path, "--id-system", MRN)
+    careveil("site", "erase", hospital.directory, "4711")
+    assert hospital.values("weight") == []
+
+
+def test_a_refused_table_releases_nothing_that_erasure_could_then_not_find(hospital, tmp_path):
+    hospital.send(observation(subject={"identifier": {"system": "urn:ssn", "value": "4711"}}))
+    import_registry(hospital, tmp_path, "--id-system", "urn:ssn", table=TABLE.replace("47;", "old;"), exit_code=1)
+    assert hospital.facts() == []
+    import_registry(hospital, tmp_path, "--id-system", "urn:ssn")
+    assert hospital.values("weight") == [70]
