@@ -31,7 +31,7 @@ worker:
     metrics: []  # More of a HorizontalPodAutoscaler's, such as the depth of the queue.
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: "1", memory: 512Mi}
+    requests: {cpu: "1", memory: 1Gi}
     limits: {cpu: "1", memory: 3Gi}
 
 postgresql:

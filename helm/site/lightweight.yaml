@@ -8,11 +8,11 @@ gateway:
 edge:
   storage: 5Gi
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
+    requests: {cpu: 100m}
     limits: {cpu: "1", memory: 1Gi}
 worker:
   image: careveil-edge
   env: {OPENBLAS_NUM_THREADS: "1", OMP_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: 100m, memory: 384Mi}
+    requests: {cpu: 100m, memory: 576Mi}
     limits: {cpu: "1", memory: 1536Mi}

@@ -19,8 +19,8 @@ gateway:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: 250m, memory: 256Mi}
-    limits: {cpu: "2", memory: 1536Mi}
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {cpu: "2", memory: 2Gi}
 
 edge:
   image: careveil-edge
@@ -29,14 +29,14 @@ edge:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1", CAREVEIL_EDGE_WORKER_ELSEWHERE: "true"}
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
+    requests: {cpu: 250m, memory: 384Mi}
     limits: {cpu: "2", memory: 2Gi}
 
 worker:
   image: careveil-worker
   env: {OPENBLAS_NUM_THREADS: "2", OMP_NUM_THREADS: "2"}
   resources:
-    requests: {cpu: 500m, memory: 1Gi}
+    requests: {cpu: 500m, memory: 1280Mi}
     limits: {cpu: "2", memory: 4Gi}
 
 dashboard:
@@ -47,7 +47,7 @@ dashboard:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: 100m, memory: 192Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     limits: {cpu: "1", memory: 512Mi}
 
 # Where the edge node, and no other pod, may connect outside. Narrow it to the cloud's address, or the proxy's.
