@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -129,8 +129,9 @@ def _findings(genome: Genome, names: Sequence[str], row: Floats, pushes: Floats 
     kinds, genes = zip(*(name.partition(":")[::2] for name in names), strict=True)
     known = np.flatnonzero(np.isfinite(row)).tolist()
     firsts = {gene: name for name, gene in genome.chromosomes.items()}
-    starts = [firsts.get(gene) for gene in genome.genes]
-    lying: dict[str, str | None] = dict(zip(genome.genes, accumulate(starts, lambda on, new: new or on), strict=True))
+    lying, on = dict[str, str | None](), None
+    for gene in genome.genes:
+        lying[gene] = on = firsts.get(gene, on)
     for (on, *_), group in groupby(known, lambda at: (lying.get(genes[at]), row[at], kinds[at] != KINDS[0] and at)):
         places = list(group)
         kind, value, named = kinds[places[0]], row[places[0]], [genes[at] for at in places]

@@ -153,7 +153,8 @@ def _mark_tested(
 ) -> list[str]:
     """Says which genes without a mutation were sequenced, and takes back the normal copy numbers off a panel.
 
-    cBioPortal's tables have 0 there. A panel whose list is not given surely has the genes that it found altered.
+    cBioPortal's tables have 0 there. Without a panel's list, only a sample's own alterations are known. Other samples'
+    would show more of the list, but then one patient could change everyone's rows, which no privacy budget covers.
     """
     lone = next(iter(panels)) if len(panels) == 1 else ""
     named = [
@@ -162,11 +163,6 @@ def _mark_tested(
     ]
     unlisted = sorted({*named[0], *named[1]} - {"", *_WHOLE_EXOME, *panels})
     panels = panels | {name: np.zeros(calls.shape[1], bool) for name in unlisted}
-    for row, counted, sequenced in zip(calls, *named, strict=True):
-        if counted in unlisted:
-            panels[counted] |= ~np.isin(row & COPY_NUMBER_BITS, (0, COPY_NUMBERS[0]))
-        if sequenced in unlisted:
-            panels[sequenced] |= row > UNMUTATED
     unsequenced = 0
     for row, counted, sequenced in zip(calls, *named, strict=True):
         if counted in panels:
@@ -177,7 +173,7 @@ def _mark_tested(
         else:
             unsequenced += 1
     notes = [
-        f"the files name {len(unlisted)} gene panels without their lists, so only the genes that each found altered "
+        f"the files name {len(unlisted)} gene panels without their lists, so only a sample's altered genes "
         "count as tested; add the panels' files"
     ] * bool(unlisted)
     return notes + [f"samples whose mutations are missing, being in no mutation file: {unsequenced:,}"] * bool(

@@ -56,6 +56,13 @@ def test_zeros_off_a_panel_are_missing():
     np.testing.assert_array_equal(mutations, [[1, 0, NAN, NAN, 0], [0, NAN, 0, 0.5, NAN]])
 
 
+def test_without_a_panels_list_no_sample_changes_what_is_read_for_another():
+    matrix = lines(["SAMPLE_ID", "gene_panel"], ["s1", "unknown-panel"], ["s2", "unknown-panel"])
+    copies, mutations = values(TABLE, MAF, matrix)
+    np.testing.assert_array_equal(copies, [[-2, NAN, NAN, NAN, NAN], [NAN, NAN, 1, NAN, NAN]])
+    np.testing.assert_array_equal(mutations, [[1, NAN, NAN, NAN, NAN], [NAN, NAN, NAN, 0.5, NAN]])
+
+
 def test_a_gene_list_gives_the_genomic_order():
     listed = lines(
         ["gene", "chromosome", "start"], ["AR", "chrX", 5], ["TP53", 17, 90], ["MYC", 8, 7], ["NF1", 17, 100]
