@@ -35,6 +35,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_head")),
     )
     op.create_table(
+        "claims",
+        sa.Column(
+            "name",
+            sa.String(length=32),
+            nullable=False,
+            comment="A resource's type and id, or a type that the sender sends",
+        ),
+        sa.Column("server", sa.String(length=32), nullable=False),
+        sa.Column("sender", sa.String(length=32), nullable=False),
+        sa.Column("place", sa.Integer(), nullable=False, comment="Origins with the same place mean the same resource"),
+        sa.PrimaryKeyConstraint("name", "server", "sender", name=op.f("pk_claims")),
+    )
+    op.create_table(
         "device_days",
         sa.Column("key", sa.String(length=32), nullable=False),
         sa.Column("patient", sa.String(length=32), nullable=False),
