@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 from sqlalchemy import func, select
 
 from benchmarks.report import duration, print_table
@@ -36,13 +37,18 @@ def wait_until(holds: Callable[[], object]) -> None:
     raise TimeoutError
 
 
+def site_cpu() -> float:
+    """Of all the site's processes so far. Unlike the time that passes, it hardly depends on what else is running."""
+    return sum(sum(process.cpu_times()[:2]) for process in psutil.Process().children(recursive=True))
+
+
 def percentiles(name: str, work: Callable[[int], object], repeats: int = REQUESTS) -> list[str]:
-    seconds = []
+    seconds, before = [], site_cpu()
     for turn in range(repeats):
         start = time.perf_counter()
         work(turn)
         seconds.append(time.perf_counter() - start)
-    return [name, *map(duration, np.percentile(seconds, [50, 95]))]
+    return [name, *map(duration, [*np.percentile(seconds, [50, 95]), (site_cpu() - before) / repeats])]
 
 
 def has_settled(hospital: Hospital) -> bool:
@@ -111,7 +117,7 @@ def main() -> None:
             httpx.Client(base_url=hospital.url, follow_redirects=True, trust_env=False, timeout=60) as browser,
         ):
             try:
-                header = ["Request", "Median", "95th percentile"]
+                header = ["Request", "Median", "95th percentile", "Mean CPU of the site"]
                 print_table(f"The dashboard with {patients:,} patients", header, measure(hospital, browser, patients))
             finally:
                 site.terminate()

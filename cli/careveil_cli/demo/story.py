@@ -144,7 +144,7 @@ class Story:
         explained = self._shown.ask(Explanations, "GET", f"patients/{told.patient}/reasons").explanations
         for each, value in zip(explained, clear.values.ravel(), strict=True):
             federated = next(said.value for said in each.opinions if said.source == "federated")
-            _expect(abs(federated - value) <= 0.05, "the site combines that same prediction with its own")
+            _expect(abs(federated - float(value)) <= 0.05, "the site combines that same prediction with its own")
         answered = [prediction.value or 0 for prediction in told.forecasts[0].predictions]
         added = [each.typical + sum(reason.effect for reason in each.reasons) for each in explained]
         _expect(np.allclose(answered, added, atol=0.05), "the reasons add up to what the gateway gives")
