@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from careveil.features.matrix import Matrix, baseline_columns
-from careveil.features.values import Floats
+from careveil.model.arrays import Floats
 from careveil.study import Study, Target
 
 _LEAST_FOLLOWED = 0.05

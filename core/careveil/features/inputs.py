@@ -23,6 +23,8 @@ class Input:
     """It is 0 or 1."""
     horizons: tuple[int, ...] = ()
     """Set for the column that says how far ahead a row looks."""
+    name: str | None = None
+    """The column's name in a run's statistics, if that is not the feature's."""
 
     @property
     def words(self) -> str:
@@ -43,6 +45,7 @@ def inputs_of(study: Study) -> Inputs:
             None if column.category is None else str(column.category),
             is_switch=column.category is not None or feature.summary in ("ever", "current"),
             horizons=study.horizon_days if feature.summary == "horizon" else (),
+            name=column.name,
         )
         for column in columns(study)
         for feature in [study.features[column.feature]]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from careveil.features.inputs import Inputs, feature_numbers
-from careveil.features.values import Floats
+from careveil.model.arrays import Floats
 
 _STEPS = 6
 _LEAST_LIMIT, _LIMIT_WITHOUT_CORRELATIONS = 3.5, 6.0
@@ -41,11 +41,12 @@ class Population:
     def of_model(cls, inputs: Inputs, provenance: Mapping[str, Any], fill: Floats) -> Self:
         """From the statistics of a federated run, which are private if the run was; or else from the bounds alone."""
         low, high = _bounds(inputs)
-        figures = list(provenance.get("results", {}).get("statistics", {}).get("columns", {}).values())
-        if len(figures) < len(inputs):
+        known = provenance.get("results", {}).get("statistics", {}).get("columns", {})
+        figures = [known.get(each.name or each.feature) for each in inputs]
+        if None in figures:
             mean = np.where(np.isnan(fill), (low + high) / 2, np.clip(fill, low, high))
             return cls(low, high, mean, _floored(inputs, (high - low) / 12**0.5), None, np.inf)
-        mean, scale = np.array([(each["mean"], each["sd"]) for each in figures[: len(inputs)]]).T
+        mean, scale = np.array([(each["mean"], each["sd"]) for each in figures]).T
         return cls(low, high, np.clip(mean, low, high), _floored(inputs, scale), None, _LIMIT_WITHOUT_CORRELATIONS)
 
     def complete(self, x: Floats) -> Floats:

@@ -3,14 +3,17 @@ import pytest
 from sklearn.metrics import r2_score
 
 from careveil.explanations import imitation, surrogates
+from careveil.features import columns
 from careveil.features.inputs import inputs_of
 from careveil.features.population import Population
 from careveil.model import Affine, Forest, Model, Tree
 from tests.core.ensembles.cohorts import SCORE, model_of, true_model
 
 STATISTICS = {
-    name: {"mean": mean, "sd": sd}
-    for name, mean, sd in zip("abcdef", [50, 70, 0.3, 0.5, 0.3, 0.2], [10, 8, 0.46, 0.5, 0.46, 0.4], strict=True)
+    column.name: {"mean": mean, "sd": sd}
+    for column, mean, sd in zip(
+        columns(SCORE), [50, 70, 0.3, 0.5, 0.3, 0.2], [10, 8, 0.46, 0.5, 0.46, 0.4], strict=True
+    )
 }
 RESULTS = {"statistics": {"columns": STATISTICS}}
 
@@ -51,3 +54,10 @@ def test_a_coarse_surrogate_does_not_give_away_the_weights():
 def test_a_model_of_one_column_or_none_is_imitated(weight):
     (found,) = surrogates.of_model("m/1", Model.from_layers([Affine([[weight]], 3)], (0, 1))).surrogates
     assert (found.linear_fidelity, found.intercept) == (1, pytest.approx(3))
+
+
+def test_statistics_are_found_by_name_after_the_model_file_has_sorted_them():
+    model = Model.from_bytes(true_model(results=RESULTS).to_bytes())
+    assert list(model.provenance["results"]["statistics"]["columns"]) != list(STATISTICS)
+    population = Population.of_model(inputs_of(SCORE), model.provenance, model.preprocessing.fill)
+    assert population.mean.tolist() == [each["mean"] for each in STATISTICS.values()]
