@@ -1,13 +1,13 @@
 from contextlib import closing
 from datetime import UTC, datetime
 
-import trustme
 from sqlalchemy import text
 
 from careveil_cli.nodes import free_ports
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.enrolment import revoke
 from tests.gateway.hospital import careveil
+from tests.servers.certificates import Authority
 
 
 def check_names(*arguments, faults):
@@ -42,8 +42,7 @@ def test_every_fault_of_a_site_is_named_at_once(make_node, monkeypatch):
         dashboard={"threads": 0, "titel": "North"},
         egde={},
     )
-    dates = {"not_before": datetime(2020, 1, 1, tzinfo=UTC), "not_after": datetime(2021, 1, 1, tzinfo=UTC)}
-    trustme.CA().issue_cert("localhost", **dates).private_key_and_cert_chain_pem.write_to_path(directory / "old.pem")
+    Authority(directory).issue("old", now=datetime(2020, 12, 31, tzinfo=UTC))
     (directory / "issues.yaml").write_text("[")
     (directory / "token.key").write_bytes(bytes(32))
     (directory / "token.key").chmod(0o644)

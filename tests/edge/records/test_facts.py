@@ -111,7 +111,7 @@ def test_a_body_that_is_no_batch_is_refused(clinic, body):
     assert clinic.call("POST", "/facts", data=body).status_code == 400
 
 
-@pytest.mark.parametrize("role", set(Role) - {Role.GATEWAY})
+@pytest.mark.parametrize("role", sorted(set(Role) - {Role.GATEWAY}))
 def test_only_the_gateway_reaches_the_store(clinic, role):
     calls = [("POST", "/facts"), ("PUT", "/tables/t"), ("DELETE", "/patients/a"), ("GET", "/patients/a/export")]
     assert {clinic.call(method, path, role).status_code for method, path in calls} == {403}
