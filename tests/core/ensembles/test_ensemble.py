@@ -17,6 +17,7 @@ from careveil.ensembles.reasons import Reasons
 from careveil.errors import InputError
 from careveil.explanations import surrogates
 from careveil.features.answers import answers_of, outcomes_of
+from careveil.features.inputs import inputs_of
 from careveil.model import Affine, Square
 from careveil.study import parse_study
 from tests.core.ensembles.cohorts import (
@@ -243,7 +244,8 @@ def test_dropout_is_wider_far_from_the_usual_rows():
     by_hand = np.sqrt((((hidden[0] - hidden[1].mean(axis=0)) * last) ** 2).sum() * 0.1 / 0.9)
     assert dropout.deviations(far)[0, 0] == pytest.approx(by_hand, rel=0.4)
     assert dropout.deviations(far) == pytest.approx(dropout.deviations(np.vstack([usual, far]))[-1:])
-    columns = {str(n): {"mean": column.mean(), "sd": column.std()} for n, column in enumerate(usual.T)}
+    named = zip(inputs_of(SCORE), usual.T, strict=True)
+    columns = {each.name: {"mean": column.mean(), "sd": column.std()} for each, column in named}
     ensemble = Ensemble(SCORE, (Member("net/1", model, {"results": {"statistics": {"columns": columns}}}),))
     unstable = ensemble.predict(np.vstack([far, usual])).doubts[Doubt.UNSTABLE]
     assert unstable[0, 0]
