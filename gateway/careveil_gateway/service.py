@@ -59,7 +59,7 @@ class Gateway(StoringService[GatewaySettings]):
     def source(self, name: str | None) -> Source:
         known, zone = self.settings.sources.get(name or "", SourceSettings()), self.node.time_zone
         scope = name if name and known.own_ids else ""
-        return Source(scope, known.time_zone or zone, zone, known.character_set, known.user_system)
+        return Source(scope, known.time_zone or zone, zone, known.character_set, known.user_system, name=name or "")
 
     def register(self, connection: Connection) -> Register:
         register = Register(self.keys, self.settings.identifier_system, self.settings.identifier_synonyms)

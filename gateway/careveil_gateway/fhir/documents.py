@@ -102,7 +102,7 @@ class _Reading:
                     url = entry.request.url if entry.request and entry.request.method == "PUT" else ""
                     kind = self._take(entry.resource, position, entry.full_url, depth, url)
                 else:
-                    self._take_request(entry.request, position, bundle)
+                    self._take_request(entry.request, entry.full_url, position, bundle)
             except InputError as error:
                 self._items.append(Reject(position, str(error)))
             slots.append(Slot(position, kind, entry.request))
@@ -110,14 +110,14 @@ class _Reading:
             self._pending.reverse()  # It lists the newest first.
         return slots
 
-    def _take_request(self, request: r4.Request, position: str, bundle: r4.Bundle) -> None:
+    def _take_request(self, request: r4.Request, full_url: str, position: str, bundle: r4.Bundle) -> None:
         if request.method != "DELETE":
             raise InputError("request.method must be POST, PUT or DELETE: no resource is kept to read or patch")
         if "?" in request.url or "/" not in request.url:
             raise InputError("a DELETE must name its resource as Type/id")
         when = bundle.meta.last_updated or bundle.timestamp
         version = self._source.instant(when, "the bundle's time") if when else ""
-        self._pending.append(Deletion(position, references.plain(request.url), version))
+        self._pending.append(Deletion(position, references.located(request.url, full_url), version))
 
     def _take(self, raw: bytes | Raw, position: str, full_url: str, depth: int, put_url: str = "") -> str:
         """Returns the resource's type, or nothing if it has none."""

@@ -10,6 +10,8 @@ from careveil_gateway.fhir import resources as r4
 from careveil_gateway.intake.items import Identifier, Subject
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_RELATIVE = re.compile(r"[A-Z][A-Za-z]+/[^/]+")
+_ADDRESS = re.compile(r"(https?://[^|]+/)[A-Z][A-Za-z]+/[^/]+")
 
 
 def plain(reference: str) -> str:
@@ -17,6 +19,17 @@ def plain(reference: str) -> str:
     if reference.startswith("urn:"):
         return reference.lower()
     return "/".join(reference.partition("/_history")[0].split("/")[-2:])
+
+
+def located(reference: str, full_url: str = "") -> str:
+    """As `plain`, after the server's address: the reference's own, else that of the entry in which it stands."""
+    name = plain(reference)
+    return (_server(reference) or _server(full_url)) + name if _RELATIVE.fullmatch(name) else name
+
+
+def _server(url: str) -> str:
+    found = _ADDRESS.fullmatch(url.partition("/_history")[0])
+    return found[1] if found else ""
 
 
 @lru_cache(maxsize=4096)
@@ -28,7 +41,7 @@ def identifier(given: r4.Identifier) -> Identifier:
     return Identifier(given.system, given.value, any(coding.code == "MR" for coding in given.type.coding))
 
 
-def patient_named_by(given: r4.Reference) -> Subject | None:
+def patient_named_by(given: r4.Reference, full_url: str = "") -> Subject | None:
     """None if the reference is to something other than a patient."""
     identifiers = [identifier(given.identifier)] if given.identifier else []
     target, conditional, query = given.reference.partition("?")
@@ -47,12 +60,14 @@ def patient_named_by(given: r4.Reference) -> Subject | None:
         kind = references[0].rpartition("/")[0] if references else ""
     if (kind or given.type.rpartition("/")[2] or "Patient") != "Patient":
         return None
-    return Subject(tuple(identifiers), tuple(references))
+    home = target if _server(target) else full_url
+    return Subject(tuple(identifiers), tuple(located(reference, home) for reference in references))
 
 
 def names_of(patient: r4.Patient, full_url: str) -> Subject:
     current_first = sorted(patient.identifier, key=lambda given: given.use == "old")
     # Resources taken out of a bundle lose their fullUrl, and still refer to the patient by it.
     urn = f"urn:uuid:{patient.id.lower()}" if _UUID.fullmatch(patient.id) else ""
-    references = dict.fromkeys(filter(None, [patient.id and f"Patient/{patient.id}", plain(full_url), urn]))
+    own = patient.id and located(f"Patient/{patient.id}", full_url)
+    references = dict.fromkeys(filter(None, [own, located(full_url), urn]))
     return Subject(tuple(map(identifier, current_first)), tuple(references))

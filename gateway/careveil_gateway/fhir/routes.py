@@ -12,7 +12,7 @@ from careveil_gateway.fhir import output, reader, validation, writes
 from careveil_gateway.fhir.capability import PREDICTED, capability_statement
 from careveil_gateway.fhir.documents import Document
 from careveil_gateway.fhir.outcomes import answer, outcome, reject_issues
-from careveil_gateway.fhir.references import plain
+from careveil_gateway.fhir.references import located
 from careveil_gateway.fhir.resources import TYPES
 from careveil_gateway.identity.keys import assigned_digest
 from careveil_gateway.intake.formats import all_of
@@ -101,7 +101,7 @@ def _searched_patient() -> Subject:
     parameter, _, by = name.replace(".", ":").partition(":")
     if parameter not in ("patient", "subject") or by not in ("", "identifier"):
         raise InputError("search by one of patient=ID and patient:identifier=SYSTEM|VALUE, and by nothing else")
-    reference = plain(value if "/" in value else f"Patient/{value}")
+    reference = located(value if "/" in value else f"Patient/{value}")
     if name in request.args and (by or not assigned_digest(reference)):
         raise InputError("URLs end up in logs: name the patient in the body of a POST to _search, or by the cv- id")
     system, _, number = value.rpartition("|")

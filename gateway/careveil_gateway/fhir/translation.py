@@ -29,6 +29,8 @@ class Translator:
         self._source = source
         self._subjects: dict[str, Subject | None] = {}
         self._drugs: dict[str, r4.Medication] = {}
+        self._full_url = ""
+        """Of the resource that is being translated, whose relative references are to the same server."""
 
     def index(self, read: Read) -> None:
         if isinstance(read.resource, r4.Patient):
@@ -46,6 +48,7 @@ class Translator:
 
     def translate(self, read: Read) -> list[Item]:
         """Raises `InputError` if any of the resource cannot be used."""
+        self._full_url = read.full_url
         return list(self._items(read))
 
     def _items(self, read: Read) -> Iterator[Item]:
@@ -58,7 +61,7 @@ class Translator:
         elif isinstance(resource, r4.Medication):
             codes = clinical.medication_codes(resource)
             reference = f"Medication/{resource.id}" if resource.id else references.plain(full_url) or str(codes)
-            yield Drug(position, reference, codes)
+            yield Drug(position, references.located(reference, full_url), codes)
         elif isinstance(resource, r4.Consent):
             decided = consent.decision(resource, self._source) if counts(kind, resource) else None
             subject = decided and self._subject(resource.patient, resource)
@@ -74,7 +77,8 @@ class Translator:
         if resource.subject and resource.subject.reference.startswith("#"):
             if not (subject.identifiers or resource.id):
                 raise InputError("its contained Patient has no identifier")
-            subject = subject._replace(references=(f"{kind}/{resource.id}#",) if not subject.identifiers else ())
+            own = references.located(f"{kind}/{resource.id}#", read.full_url)
+            subject = subject._replace(references=(own,) if not subject.identifiers else ())
             patient = _contained(resource, resource.subject.reference)
             assert isinstance(patient, r4.Patient)
             yield self._person(position, patient, subject, is_whole=False)
@@ -128,12 +132,13 @@ class Translator:
     def _subject(self, given: r4.Reference | None, holder: r4.Resource) -> Subject | None:
         if given is None:
             raise InputError("it names no patient")
-        if given.reference in self._subjects:
-            return self._subjects[given.reference]
+        for name in (references.located(given.reference, self._full_url), given.reference):
+            if name in self._subjects:
+                return self._subjects[name]
         if given.reference.startswith("#"):
             patient = _contained(holder, given.reference)
             return references.names_of(patient, "")._replace(references=()) if isinstance(patient, r4.Patient) else None
-        subject = references.patient_named_by(given)
+        subject = references.patient_named_by(given, self._full_url)
         return self._subjects.get(subject.references[0], subject) if subject and subject.references else subject
 
     def _drug(self, use: r4.MedicationUse) -> tuple[Code, ...] | str:
@@ -144,7 +149,7 @@ class Translator:
         return (
             clinical.medication_codes(medication)
             if isinstance(medication, r4.Medication)
-            else references.plain(reference)
+            else references.located(reference, self._full_url)
         )
 
     def _is_about(self, subject: Subject, focus: r4.Reference, holder: r4.Resource) -> bool:
@@ -169,10 +174,10 @@ def _contained(holder: r4.Resource, reference: str) -> r4.Resource | None:
 
 def _key(read: Read, resource: r4.Clinical) -> str | None:
     if resource.id:
-        return f"{read.kind}/{resource.id}"
+        return references.located(f"{read.kind}/{resource.id}", read.full_url)
     given = resource.identifier if isinstance(resource.identifier, tuple) else (resource.identifier,)
     if given and given[0].system and given[0].value:
         # Laboratories give all the results of one order the same identifier.
         what = references.codes(resource.code)[:1] if isinstance(resource, r4.Observation) else ()
         return "|".join([read.kind, given[0].system, given[0].value, *map(str, what)])
-    return references.plain(read.full_url) or None
+    return references.located(read.full_url) or None

@@ -13,6 +13,7 @@ from careveil.facts import Batch, Consent, Fact, Record
 from careveil_gateway.devices.days import Days
 from careveil_gateway.identity.keys import Keys, assigned_digest
 from careveil_gateway.identity.register import Handles, Register
+from careveil_gateway.intake.claims import Claims
 from careveil_gateway.intake.items import (
     Answers,
     Deletion,
@@ -70,6 +71,7 @@ class Assembly:
         self.register = register
         self.waiting = Waiting(keys)
         self.days = Days(keys, catalogue, register)
+        self._claims = Claims(keys)
         self._keys = keys
         self._catalogue = catalogue
         self._keep_names = keep_names
@@ -80,6 +82,7 @@ class Assembly:
         self._consents: list[Consent] = []
 
     def add(self, part: Part, connection: Connection | None, *, release_all: bool = False) -> None:
+        part = Part(self._claims.placed(part.items, part.source, connection), part.source, part.report, part.receipts)
         self.register.adopt_system(item.subject for item in part.items if isinstance(item, Person))
         if connection is not None:
             self._load(connection, part, release_all)
@@ -108,6 +111,7 @@ class Assembly:
         self.register.save(connection)
         self.waiting.save(connection)
         self.days.save(connection)
+        self._claims.save(connection)
         write_rows(connection, drugs, [(key, self._keys.seal(codes, key)) for key, codes in self._drugs.items()])
 
     def _load(self, connection: Connection, part: Part, release_all: bool) -> None:

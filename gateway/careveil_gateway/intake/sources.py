@@ -26,6 +26,8 @@ class Source:
     """Whose device data this is, by the sender's word."""
     stand_in: Subject | None = None
     """For a preview of device data that names nobody."""
+    name: str = ""
+    """In its token, or as given to `--source`."""
 
     def day(self, text: str | None, field: str) -> str | None:
         """An ISO date or time as the site's calendar day. A year or a month stays one. Errors name `field`."""

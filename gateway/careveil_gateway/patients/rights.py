@@ -12,6 +12,7 @@ from careveil_gateway.devices.days import readings_of
 from careveil_gateway.devices.tables import device_days
 from careveil_gateway.identity.register import Register, take_turn
 from careveil_gateway.identity.tables import aliases, people
+from careveil_gateway.intake.claims import Claims
 from careveil_gateway.intake.items import Subject
 from careveil_gateway.intake.sources import now
 from careveil_gateway.intake.tables import waiting
@@ -86,7 +87,9 @@ def forget(gateway: Gateway, connection: Connection, user: str, patient: str) ->
 
 def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> tuple[Register, str]:
     register = gateway.register(connection)
-    patient = register.find(connection, register.handles(subject, gateway.source(user).scope))
+    source = gateway.source(user)
+    subject = Claims(gateway.keys).meant(subject, source, connection)
+    patient = register.find(connection, register.handles(subject, source.scope))
     if patient is None:
         raise _unknown()
     return register, patient
