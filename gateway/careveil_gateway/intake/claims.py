@@ -93,15 +93,21 @@ class Claims:
             return name
         server, sender = (self._digest(it) if it else "" for it in (address and address.lower(), source.name))
         if sender:
-            kind, by_sender = self._digest(source.scope, kind), _Origin("", sender)
+            sends, by_sender = self._digest(source.scope, kind), _Origin("", sender)
             if is_sent:
-                self._claim(kind, by_sender, 0)
-            elif by_sender not in self._places.get(kind, ()):
+                self._claim(sends, by_sender, 0)
+            elif by_sender not in self._places.get(sends, ()):
                 sender = ""  # A laboratory that sends no Patient can only mean another's.
         if not (server or sender or self._places):
             return name
         key, origin = self._digest(source.scope, name), _Origin(server, sender)
-        place = _place_among(self._places.get(key, {}), origin)
+        places = self._places.get(key, {})
+        if kind == "Patient" and not (server or source.name) and len(set(places.values())) > 1:
+            # Files under no name then mean their own patient, whose record number says who that is.
+            self._claim(key, origin, max(places.values()) + 1)
+            place = places[origin]
+        else:
+            place = _place_among(places, origin)
         if server or sender:
             self._claim(key, origin if is_sent or not server else _Origin(server, ""), place)
         return f"{place}:{name}" if place else name

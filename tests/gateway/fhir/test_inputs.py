@@ -208,7 +208,6 @@ def test_the_specifications_examples_are_rejected_only_for_stated_reasons():
     outcomes, facts = read(*sorted(public_file("inputs/r4-examples").glob("*/*")))
     assert [it.path.name for it in outcomes if it.refusal] == []
     right = ('status "unknown"', "must be POST, PUT or DELETE", "must name its resource", "not been sent", "no patient")
-    right += ("several servers",)  # The examples use the same ids under different addresses, and under none.
     reasons = {reject.reason for it in outcomes for reject in it.report.rejects}
     assert [reason for reason in reasons if not any(cause in reason for cause in right)] == []
     assert any(fact.concept == "systolic_bp" and fact.value == 107 for fact in facts)
