@@ -34,6 +34,7 @@ from careveil_gateway.intake.report import Report
 from careveil_gateway.intake.scoring import Scores, score_all
 from careveil_gateway.intake.sources import Source
 from careveil_gateway.intake.tables import drugs
+from careveil_gateway.intake.versions import undated
 from careveil_gateway.intake.waiting import Held, Waiting
 from careveil_gateway.rows import rows_with, write_rows
 
@@ -103,7 +104,8 @@ class Assembly:
         part.report.records += len({item.position for item in part.items})
 
     def take_batch(self) -> Batch:
-        batch = Batch(records=self._records, merges=self.register.merges, consents=self._consents)
+        records = [undated(record, self._keys) for record in self._records]
+        batch = Batch(records=records, merges=self.register.merges, consents=self._consents)
         self._records, self.register.merges, self._consents = [], [], []
         return batch
 

@@ -77,3 +77,19 @@ def test_deleting_a_patient_retracts_what_the_patient_resource_said(hospital):
     hospital.send(patient())
     hospital.send({"request": {"method": "DELETE", "url": "Patient/ann"}})
     assert hospital.facts() == []
+
+
+@pytest.mark.parametrize("patient_first", [True, False])
+def test_no_version_shows_a_newborns_birthday_and_that_days_corrections_keep_their_order(hospital, patient_first):
+    def at(hour):
+        return updated(f"2020-03-04T{hour}:00:00Z")
+
+    baby, first, second = (
+        patient(birthDate="2020-03-04", meta=at(10)),
+        *(observation(n + 50, meta=at(n)) for n in (11, 12)),
+    )
+    withdrawn = observation(id="o2", status="entered-in-error", meta=at(13))
+    for resource in [baby] * patient_first + [first, second, first, withdrawn, baby]:
+        hospital.send(resource)
+    assert hospital.values("weight") == [62]
+    assert b"2020-03-04" not in hospital.stored_bytes("edge")
