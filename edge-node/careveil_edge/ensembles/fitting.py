@@ -56,6 +56,8 @@ def _fit(edge: Edge, question: Question) -> None:
         willing = select(patients.c.patient).where(patients.c.training).order_by(patients.c.patient)
         sample = connection.scalars(willing.where(patients.c.present).limit(_MOST_PATIENTS)).all()
         rows = training_frame(connection, study, sample if study.reads_facts else None)
+    with edge.database.write() as connection:
+        edge.audit.record(connection, "worker", "local-model.read", sorted(set(rows.pseudonyms)), study=study.name)
     matrix, owners = encode(study, rows.frame, strict=False), rows.pseudonyms
     held = held_out(edge, owners, study.learner.holdout or Learner().holdout)
     members = [member for member in question.given if member.model is None]

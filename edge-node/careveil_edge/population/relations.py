@@ -1,6 +1,7 @@
 """A federated model's predictions by determinant: for this site's patients, and for the average patient."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 
@@ -38,18 +39,25 @@ _STEPS = 5
 _COUNTED = patients.c.present & patients.c.training
 
 
-def general_predictions(edge: Edge) -> GeneralPredictions:
+@dataclass(frozen=True)
+class _Asked:
+    state: object
+    user: str = field(compare=False)
+    """Whose request has the facts read. Those who ask later get the kept figures, and read none."""
+
+
+def general_predictions(edge: Edge, user: str) -> GeneralPredictions:
     """Patients who have opted out of training are left out. The answer is kept until the data or a model changes."""
     with edge.database.read() as connection:
         changes = func.count(), func.sum(patients.c.revision)
         data = tuple(connection.execute(select(*changes).where(_COUNTED)).one())
         withdrawn = connection.scalar(select(func.max(patients.c.withdrawn_at)))
         models = tuple((model.id, model.sha256) for model in held_models(connection))
-    return _worked_out(edge, (edge.now().date(), data, withdrawn, models))
+    return _worked_out(edge, _Asked((edge.now().date(), data, withdrawn, models), user))
 
 
 @lru_cache(maxsize=1)
-def _worked_out(edge: Edge, _state: object) -> GeneralPredictions:
+def _worked_out(edge: Edge, asked: _Asked) -> GeneralPredictions:
     catalogue, rules, now = edge.scorer.catalogue, edge.scorer.rules, edge.now()
     grouped = [read_lines([])]
     with edge.database.read() as connection:
@@ -65,6 +73,9 @@ def _worked_out(edge: Edge, _state: object) -> GeneralPredictions:
             grouped.append(facts.filter(pl.col("concept").is_in(concepts_grouped(catalogue, rules))))
             for name, (model, study) in models.items():
                 predicted[name] |= _predicted(model, study, facts, now)
+    if counted:
+        with edge.database.write() as connection:
+            edge.audit.record(connection, asked.user, "features.read", sorted(counted), purpose="population")
     ways = list(groupings(pl.concat(grouped), catalogue, rules, now.date()))
     found = []
     for name, (model, study) in models.items():

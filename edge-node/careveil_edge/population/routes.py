@@ -17,4 +17,4 @@ def population() -> GeneralPredictions:
     edge = Edge.current()
     with edge.database.write() as connection:
         edge.audit.record(connection, current_user().name, "population.read")
-    return general_predictions(edge)
+    return general_predictions(edge, current_user().name)

@@ -207,3 +207,12 @@ def test_a_light_node_fits_nothing_and_still_predicts(make_node):
         fill(clinic, 60)
         settle(clinic)
         assert prediction(clinic, "p0")["weights"] == {"ward/1": 1}
+
+
+def test_the_audit_lists_the_patients_that_a_fit_has_read_even_if_it_fails(clinic, monkeypatch):
+    clinic.install(ward_model(off_by=8))
+    fill(clinic, 30)
+    monkeypatch.setattr(fitting, "fit", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fitting.fit_due(clinic.edge)
+    assert [len(patients) for _, action, patients in clinic.audited() if action == "local-model.read"] == [30]

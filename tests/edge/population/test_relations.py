@@ -78,3 +78,11 @@ def test_no_few_patients_are_shown_or_left_over_from_those_that_are(sizes):
     assert all(size >= FEWEST_SHOWN for size, is_shown in zip(sizes, shown, strict=True) if is_shown)
     assert hidden == 0 or hidden >= FEWEST_SHOWN or not any(shown)
     assert sum(shown) >= sum(size >= FEWEST_SHOWN for size in sizes) - 1
+
+
+def test_the_audit_lists_the_patients_whose_facts_were_read(clinic):
+    clinic.install(fatigue_model())
+    objector, *others = admit(clinic, 55.0, 3)
+    clinic.send(consents=[Consent(objector, False)])
+    counts(clinic)
+    assert ("dr-ames", "features.read", others) in clinic.audited()
