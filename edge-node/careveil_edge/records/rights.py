@@ -1,7 +1,10 @@
 """A patient's rights: a copy of what the site holds, and its erasure."""
 
+import json
+
+import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import delete, select
+from sqlalchemy import Connection, delete, select
 
 from careveil.clinical.advice import Decision
 from careveil.clinical.reports import Forecast
@@ -10,6 +13,7 @@ from careveil.facts import Comparator
 from careveil_edge.advice.decisions import decisions_about
 from careveil_edge.advice.record import PatientRecord
 from careveil_edge.ensembles.store import forget_rows
+from careveil_edge.ensembles.tables import hosted_answers
 from careveil_edge.ledger.charges import Spending, spending_of
 from careveil_edge.predictions import stored
 from careveil_edge.records import imports, patients
@@ -17,6 +21,7 @@ from careveil_edge.records.facts import read_facts
 from careveil_edge.records.tables import PATIENT_DATA
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
+from careveil_edge.stores.tables import stored_rows, stores
 from careveil_edge.studies.policy import read_policy
 from careveil_edge.tumour import store as genome_store
 from careveil_edge.worklist.marks import marks_about
@@ -44,6 +49,10 @@ class Export(BaseModel):
     decisions: list[Decision]
     worklist: list[dict[str, str]]
     genomes: list[genome_store.ExportedGenome]
+    hosted_answers: dict[str, list[list[float]]]
+    """By model, what it answered each time that it was asked."""
+    stored_rows: dict[str, list[list[float]]]
+    """By study, as scaled for its encrypted store: the inputs, the targets, and how much each target counts."""
     privacy_spent: Spending
 
 
@@ -55,6 +64,7 @@ def export(edge: Edge, user: str, pseudonym: str) -> Export:
             raise NotFoundError("the site holds no data about this patient")
         edge.audit.record(connection, user, "patient.export", [patient])
         facts = read_facts(connection, [patient]).sort("date", "concept")
+        names = [patient, *patients.aliases(connection, patient)]
         return Export(
             patient=patient,
             training=training,
@@ -64,8 +74,25 @@ def export(edge: Edge, user: str, pseudonym: str) -> Export:
             decisions=decisions_about(connection, PatientRecord(edge.scorer, patient, facts, edge.now())),
             worklist=marks_about(connection, patient),
             genomes=genome_store.exported(connection, patient),
+            hosted_answers=_hosted_answers(connection, names),
+            stored_rows=_stored_rows(connection, names),
             privacy_spent=spending_of(connection, patient, read_policy(connection).limit),
         )
+
+
+def _hosted_answers(connection: Connection, names: list[str]) -> dict[str, list[list[float]]]:
+    found: dict[str, list[list[float]]] = {}
+    for row in connection.execute(select(hosted_answers).where(hosted_answers.c.patient.in_(names))):
+        found.setdefault(row.model, []).append(json.loads(row.answers))
+    return found
+
+
+def _stored_rows(connection: Connection, names: list[str]) -> dict[str, list[list[float]]]:
+    found: dict[str, list[list[float]]] = {}
+    query = select(stores.c.name, stored_rows.c.numbers).join(stored_rows).order_by(stored_rows.c.position)
+    for study, numbers in connection.execute(query.where(stored_rows.c.patient.in_(names))):
+        found.setdefault(study, []).append(np.frombuffer(numbers, "<f8").tolist())
+    return found
 
 
 def erase(edge: Edge, user: str, pseudonym: str) -> dict[str, int]:

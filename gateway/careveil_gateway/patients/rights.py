@@ -1,5 +1,6 @@
 """What can be asked about a patient who is named as the hospital names them."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from careveil_gateway.intake.claims import Claims
 from careveil_gateway.intake.items import Subject
 from careveil_gateway.intake.sources import now
 from careveil_gateway.intake.tables import waiting
+from careveil_gateway.intake.waiting import HELD, Held
 from careveil_gateway.rows import delete_rows, rows_with
 from careveil_gateway.service import Gateway
 
@@ -43,17 +45,33 @@ def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool
 def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
     """All that the site holds about the patient, the link back included."""
     with gateway.database.write() as connection:
-        register, patient = _find(gateway, connection, user, subject)
-        gateway.audit.record(connection, user, "patient.export", [patient])
-        names = _pseudonyms(connection, patient)
+        register = gateway.register(connection)
+        handles = register.handles(subject, gateway.source(user).scope)
+        sealed = {row.key: row.change for row in rows_with(connection, waiting.c.alias, handles.aliases)}
+        patient = register.find(connection, handles)
+        if patient is None and not sealed:
+            raise _unknown()
+        names = _pseudonyms(connection, patient) if patient else []
+        gateway.audit.record(connection, user, "patient.export", names[:1], waiting=len(sealed))
         register.load_people(connection, set(names))
         readings = readings_of(connection, gateway.keys, names)
-    try:
-        held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
-    except NotFoundError:  # A name and a number alone make no fact.
-        held = {"version": 1, "patient": patient}
+    held = {"version": 1, "patient": patient}
+    if patient:
+        with suppress(NotFoundError):  # A name and a number alone make no fact.
+            held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
     identities = [msgspec.structs.asdict(register.identity(name)) for name in names]
-    return {**held, "identities": identities, "device_readings": readings}
+    waits = [_exported(gateway.keys.open(change, key, HELD)) for key, change in sealed.items()]
+    return {**held, "identities": identities, "device_readings": readings, "waiting": waits}
+
+
+def _exported(change: Held) -> dict[str, Any]:
+    if change.record:
+        return {"facts": [msgspec.structs.asdict(fact) for fact in change.record.facts]}
+    if change.consent:
+        return {"training": change.consent.training}
+    if change.day:
+        return {"device_reading": msgspec.to_builtins(change.day)}
+    return {"merge_with": change.merge_from or change.merge_into}
 
 
 def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:

@@ -2,12 +2,15 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from sqlalchemy import insert
 
 from careveil.facts import Consent, Merge
+from careveil_edge.ensembles.tables import hosted_answers
 from careveil_edge.predictions import stored
 from careveil_edge.records.tables import PATIENT_DATA
 from careveil_edge.records.training import held_out, training_frame, withdrawn
 from careveil_edge.service import Edge
+from careveil_edge.stores.tables import stored_rows, stores
 from tests.edge.clinic import FATIGUE, fatigue_model
 
 
@@ -115,3 +118,19 @@ def test_the_hold_out_depends_on_the_pseudonym_and_the_sites_key_alone(clinic, m
     assert held.mean() == pytest.approx(0.2, abs=0.04)
     assert np.array_equal(held_out(Edge(clinic.edge.directory), names[::-7], 0.2), held[::-7])
     assert not np.array_equal(held_out(Edge(make_node("south", edge={})), names, 0.2), held)
+
+
+def test_the_export_has_hosted_answers_and_the_rows_of_stores_under_every_merged_pseudonym(clinic):
+    store = {"id": "s", "name": "fatigue", "edition": 0, "study": "", "statistics": b"", "owner": b""}
+    with clinic.edge.database.write() as connection:
+        connection.execute(insert(stores), store)
+        for at, patient in enumerate(["a", "b"]):
+            numbers = np.array([at, 0.5], "<f8").tobytes()
+            connection.execute(insert(stored_rows).values(store="s", position=at, patient=patient, numbers=numbers))
+        for at, patient in enumerate(["old", "b"]):
+            connection.execute(
+                insert(hosted_answers).values(patient=patient, model="m/1", inputs="", answers=f"[{at}]")
+            )
+    clinic.send(merges=[Merge("old", "a")])
+    export = clinic.call("GET", "/patients/a/export").json
+    assert (export["hosted_answers"], export["stored_rows"]) == ({"m/1": [[0]]}, {"fatigue": [[0, 0.5]]})

@@ -128,3 +128,10 @@ def test_a_wish_is_audited_under_every_merged_pseudonym_as_a_restore_may_undo_th
     hospital.send(patient("bo", "4712", link=[{"type": "replaced-by", "other": {"reference": "Patient/ann"}}]))
     ask(hospital, what)
     assert [set(it.patients) for it in hospital.audited() if it.action == f"patient.{what}"] == [both]
+
+
+def test_the_export_has_what_waits_for_a_patient_who_never_came(hospital):
+    named = {"system": "urn:ssn", "value": "9"}
+    hospital.send(observation(subject={"identifier": named}), observation(80, id="o2", of="Patient/bo"))
+    [held] = ask(hospital, "export", named).json["waiting"]
+    assert [(fact["concept"], fact["value"]) for fact in held["facts"]] == [("weight", 70)]
