@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -30,6 +31,7 @@ _NAMES = {
 # Without these, a server that vanishes from the network holds each request for a quarter of an hour.
 _PATIENCE = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "tcp_user_timeout": "20000"}
 _SCHEMA_LOCK = int.from_bytes(b"care")
+_BUSY_SECONDS = 60
 _DISK_FULL = "the disk is full"
 _NEWER = "the database was written by a newer Careveil; upgrade this one"
 _migrating = threading.Lock()  # Alembic keeps its context in module globals.
@@ -137,10 +139,20 @@ class Database:
             return tuple(connection.execute(place).one())
 
     def scrub(self) -> None:
-        """After an erasure, drop the deleted rows from SQLite's write-ahead log too."""
+        """After an erasure, drop the deleted rows from SQLite's write-ahead log too. Raises if a reader outlasts it."""
         if self.file is not None:
             with self._writer, self.engine.raw_connection() as raw:
-                raw.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                deadline, cursor = time.monotonic() + _BUSY_SECONDS, raw.cursor()
+                while True:
+                    cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    if not cursor.fetchall()[0][0]:
+                        return
+                    if time.monotonic() >= deadline:
+                        raise UnavailableError(
+                            "the data is deleted, but a long reader such as a backup keeps it in the database's "
+                            "files; ask again when that has ended"
+                        )
+                    time.sleep(0.05)  # SQLite waits for readers, but not for another process's checkpoint.
 
     def migrate(self, versions: Path, on_creation: Callable[[Connection], None] | None = None) -> None:
         """Bring the schema up to date in one transaction, in which `on_creation` runs if the database was empty."""
@@ -175,7 +187,7 @@ class Database:
 
     def _configure_sqlite(self, driver: Any, _: object) -> None:
         driver.isolation_level = None
-        driver.execute("PRAGMA busy_timeout=60000")
+        driver.execute(f"PRAGMA busy_timeout={round(_BUSY_SECONDS * 1000)}")
         if driver.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
             # Two processes that both switch to WAL would fail at once instead of waiting for each other.
             with Path(f"{self.file}.lock").open("w") as lock:

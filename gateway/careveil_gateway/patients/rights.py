@@ -83,13 +83,15 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         held = {row.key for row in rows_with(connection, waiting.c.alias, handles.aliases)}
         delete_rows(connection, waiting.c.key, held)
         patient = register.find(connection, handles)
-        if patient is None and not held:
-            raise _unknown()
         # Every merged pseudonym, since a replay may meet a backup that is older than the merge.
         names = _pseudonyms(connection, patient) if patient else []
-        gateway.audit.record(connection, user, "patient.erase", names, waiting=len(held))
+        if patient or held:
+            gateway.audit.record(connection, user, "patient.erase", names, waiting=len(held))
         erased = forget(gateway, connection, user, patient) if patient else {"records": 0, "rows": 0}
+    # Even for someone unknown, who may be so only because of an erasure that failed at this step.
     gateway.database.scrub()
+    if patient is None and not held:
+        raise _unknown()
     return {"patient": patient, "records": erased["records"] + len(held), "rows": erased["rows"]}
 
 

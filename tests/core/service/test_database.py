@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
-from careveil.errors import InputError
+from careveil.errors import InputError, UnavailableError
 from careveil.service.database import Database
 from careveil_cloud.service import Cloud
 from careveil_edge.service import Edge
@@ -66,3 +66,23 @@ def test_replicas_that_open_an_empty_postgresql_together_take_turns(postgresql):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(open_database, range(4)))
     assert len(created) == 1
+
+
+def test_scrubbing_says_so_if_a_reader_keeps_deleted_rows_in_the_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("careveil.service.database._BUSY_SECONDS", 0.05)
+    database = Database(f"sqlite:///{tmp_path}/any.db")
+
+    def is_on_disk():
+        return any(b"Okonkwo" in path.read_bytes() for path in tmp_path.iterdir())
+
+    with database.write() as connection:
+        connection.execute(text("CREATE TABLE names AS SELECT 'Okonkwo' AS name"))
+    with database.read() as reading:
+        reading.execute(text("SELECT * FROM names")).all()
+        with database.write() as connection:
+            connection.execute(text("DELETE FROM names"))
+        with pytest.raises(UnavailableError, match="again"):
+            database.scrub()
+        assert is_on_disk()
+    database.scrub()
+    assert not is_on_disk()
