@@ -6,7 +6,7 @@ import json
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
-from careveil.errors import InputError, RefusedError
+from careveil.errors import ConflictError, InputError, RefusedError
 from careveil.features import PATIENT, encode
 from careveil.study import Study, parse_study
 from careveil.tables import find_column, texts
@@ -15,6 +15,8 @@ from careveil_edge.records import patients
 from careveil_edge.records.tables import imported_tables, table_rows
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.service import Edge
+from careveil_edge.studies.tables import offers
+from careveil_edge.training.tables import cohorts
 
 _ROWS_A_STATEMENT = 20_000
 _UNNAMED = "row-"
@@ -58,6 +60,8 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
             rows=len(owners),
             ids="given" if identified else "each row is a different person",
         )
+        if not identified:
+            _refuse_during_run(connection, study)
         survivors = patients.survivors(connection, set(owners))
         for table in (table_rows, imported_tables):
             connection.execute(delete(table).where(table.c.study == study.name))
@@ -73,6 +77,19 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
         if not identified:
             pool_unnamed(connection)
     return {"rows": len(owners), "patients": len(set(survivors.values()))}
+
+
+def _refuse_during_run(connection: Connection, study: Study) -> None:
+    """A run knows such rows by position, so another table would put other people in its training and validation."""
+    if run := connection.scalar(select(cohorts.c.run).join(offers).where(offers.c.study == study.name).limit(1)):
+        raise ConflictError(
+            f"run {run} is using this study's table, whose rows have no ids; import when it is over, or leave it "
+            "first with `careveil site decline`"
+        )
+
+
+def is_unnamed(pseudonym: str) -> bool:
+    return pseudonym.startswith(_UNNAMED)
 
 
 def pool_unnamed(connection: Connection) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, insert, select, update
 from careveil.features import PATIENT, Matrix, encode
 from careveil.federation import Participant, Plan
 from careveil_edge.ledger.charges import charge
-from careveil_edge.records.imports import pool_unnamed
+from careveil_edge.records.imports import is_unnamed, pool_unnamed
 from careveil_edge.records.training import held_out, training_frame, withdrawn
 from careveil_edge.service import Edge
 from careveil_edge.stores.padded import plan_at_site
@@ -78,9 +78,10 @@ def freeze(edge: Edge, offered: Offered, eligible: Cohort) -> Cohort:
         edge.audit.record(
             connection, str(offered.decided_by), "run.train", charged, run=offered.run, study=offered.name
         )
-    return (
-        eligible if len(charged) == len(eligible.patients) else read_cohort(edge, eligible.plan, offered.run, charged)
-    )
+    # A table without ids cannot be replaced from now on, but may have been since it was read.
+    if len(charged) == len(eligible.patients) and not any(map(is_unnamed, charged)):
+        return eligible
+    return read_cohort(edge, eligible.plan, offered.run, charged)
 
 
 def remaining(edge: Edge, run: str) -> list[str] | None:

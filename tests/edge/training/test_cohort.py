@@ -4,7 +4,9 @@ import io
 
 import numpy as np
 import polars as pl
+import pytest
 
+from careveil.errors import ConflictError
 from careveil.features import PATIENT, encode
 from careveil.federation import plan_for
 from careveil.federation.simulation import amended
@@ -56,3 +58,25 @@ def test_a_run_on_one_table_without_ids_is_charged_to_the_rows_of_every_other(co
     assert len(spent) == 1
     assert spent.pop() > 2
     assert read(east, spending_of, "east-0", Limit()).epsilon == 0
+
+
+def test_the_rows_of_a_table_without_ids_stay_the_same_people_throughout_a_run(consortium):
+    east, _ = consortium.hospitals(2, working=False)
+    study = parse_study(STUDY_TEXT.replace("cohort: {id: id}", "").replace("name: relapse", "name: unnamed"))
+    first, plan = table("east", 6).drop(PATIENT, "id"), plan_for(study)
+
+    def put(frame):
+        frame.write_parquet(parquet := io.BytesIO())
+        import_table(east, "admin", study, parquet.getvalue(), distinct_patients=True)
+
+    put(first)
+    run = consortium.submit(study)
+    news.sync_offers(east)
+    eligible = cohort.read_cohort(east, plan, run)
+    put(first.reverse())
+    frozen = cohort.freeze(east, read(east, offers.find, run), eligible)
+
+    with pytest.raises(ConflictError, match=run):
+        put(first)
+    again = cohort.read_cohort(east, plan, run, cohort.remaining(east, run))
+    np.testing.assert_array_equal(again.matrix.x, frozen.matrix.x)
