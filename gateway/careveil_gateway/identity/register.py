@@ -101,8 +101,9 @@ class Register:
                     continue
                 if self._is_own(system) or (is_record_number and not system and not has_own):
                     found.numbers[self._keys.digest("patient", value)] = value
-                # A record number is an alias too: it may have come before the site knew its system.
-                if system and system != RECORD_NUMBER:
+                    # A record number is an alias too: it may have come before the site knew its system.
+                    found.identifiers.extend(self._number_aliases(value))
+                elif system:
                     found.identifiers.append(self._keys.digest("identifier", system, value))
         return found
 
@@ -161,8 +162,22 @@ class Register:
         """The pseudonym that was given to this subject, before any merge; None if the subject is unknown so far."""
         for pseudonym, number in handles.numbers.items():
             self._note_number(pseudonym, number)
+            self.reunite(handles)
             return pseudonym
         return self._by_alias(handles.aliases)
+
+    def reunite(self, handles: Handles) -> None:
+        """Merge into a record number whoever was stored with it before the site knew it for one."""
+        held = (self._aliases.get(alias) for alias in handles.identifiers)
+        if all(not it or it.shared or self.is_numbered(it.pseudonym) for it in held):
+            return
+        for pseudonym, number in handles.numbers.items():
+            for alias in self._number_aliases(number):
+                if (earlier := self._by_alias([alias])) and not self.is_numbered(earlier):
+                    self._note_number(pseudonym, number)
+                    was, now = self.identity(self.survivor(earlier)), self.identity(pseudonym)
+                    self.describe(pseudonym, name=now.name or was.name, born=now.born or was.born)
+                    self.merge(earlier, pseudonym)
 
     def enrol(self, handles: Handles, born: str | None = None) -> str:
         """Make everything in `handles` name one person, and return their pseudonym before any merge.
@@ -233,6 +248,10 @@ class Register:
 
     def _is_own(self, system: str) -> bool:
         return system == self._system or system in self._synonyms
+
+    def _number_aliases(self, number: str) -> list[str]:
+        systems = {self._system or RECORD_NUMBER, *self._synonyms} - {RECORD_NUMBER}
+        return [self._keys.digest("identifier", system, number) for system in sorted(systems)]
 
     def _by_alias(self, hashes: list[str]) -> str | None:
         for alias in hashes:

@@ -194,6 +194,7 @@ class Assembly:
         handles = self._handles(person.subject, part.source.scope)
         told = {name: facts_of(said, {}, self._catalogue, report) for name, said in _demographics(person)}
         told |= {name: found for name, enrich in self._enrichers.items() if (found := enrich(person)) is not None}
+        register.reunite(handles)  # Before the count, since a number alone brings no birth year in place of theirs.
         merged_before = len(register.merges)
         pseudonym = part.receipts[person.position] = register.enrol(handles, person.born)
         self._retire(merged_before)
@@ -205,6 +206,8 @@ class Assembly:
             if name == "death" or register.survivor(pseudonym) == pseudonym:
                 record = Record(self._keys.digest("person", pseudonym, name), person.version, None, facts)
                 self._keep(record, pseudonym, report)
+                for retired in register.retired_into(pseudonym) if name != "death" else ():
+                    self._retract(self._keys.digest("person", retired, name), "")
         report.patients.add(register.survivor(pseudonym))
         report.unnumbered += not register.is_numbered(pseudonym)
         for alias in handles.aliases:

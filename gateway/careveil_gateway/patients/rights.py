@@ -15,6 +15,7 @@ from careveil_gateway.identity.register import Register, take_turn
 from careveil_gateway.identity.tables import aliases, people
 from careveil_gateway.intake.claims import Claims
 from careveil_gateway.intake.items import Subject
+from careveil_gateway.intake.pipeline import send
 from careveil_gateway.intake.sources import now
 from careveil_gateway.intake.tables import waiting
 from careveil_gateway.intake.waiting import HELD, Held
@@ -34,6 +35,7 @@ def predictions(gateway: Gateway, user: str, subject: Subject) -> Forecasts:
 
 def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool) -> str:
     """Returns the pseudonym. A patient who is not known is refused: it is likelier a slip than an early objection."""
+    _reunite(gateway, user, subject)
     with gateway.database.write() as connection:
         _, patient = _find(gateway, connection, user, subject)
         action = "patient.opt-in" if allowed else "patient.opt-out"
@@ -44,6 +46,7 @@ def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool
 
 def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
     """All that the site holds about the patient, the link back included."""
+    _reunite(gateway, user, subject)
     with gateway.database.write() as connection:
         register = gateway.register(connection)
         handles = register.handles(subject, gateway.source(user).scope)
@@ -76,6 +79,7 @@ def _exported(change: Held) -> dict[str, Any]:
 
 def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
     """The edge node erases first, so that after a failure the patient can still be named and erased again."""
+    _reunite(gateway, user, subject)
     with gateway.database.write() as connection:
         take_turn(connection)
         register = gateway.register(connection)
@@ -103,6 +107,18 @@ def forget(gateway: Gateway, connection: Connection, user: str, patient: str) ->
     delete_rows(connection, device_days.c.patient, names)
     connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
     return erased
+
+
+def _reunite(gateway: Gateway, user: str, subject: Subject) -> None:
+    """A wish must reach all that is held under a record number, from before the site knew its system too."""
+    with gateway.database.write() as connection:
+        take_turn(connection)
+        register = gateway.register(connection)
+        register.load(connection, [handles := register.handles(subject, gateway.source(user).scope)])
+        register.reunite(handles)
+        if register.merges:
+            register.save(connection)
+            send(gateway, connection, user, Batch(merges=register.merges), 0)
 
 
 def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> tuple[Register, str]:

@@ -135,3 +135,29 @@ def test_the_export_has_what_waits_for_a_patient_who_never_came(hospital):
     hospital.send(observation(subject={"identifier": named}), observation(80, id="o2", of="Patient/bo"))
     [held] = ask(hospital, "export", named).json["waiting"]
     assert [(fact["concept"], fact["value"]) for fact in held["facts"]] == [("weight", 70)]
+
+
+@pytest.mark.parametrize("named_by_number", ["never", "before", "after"])
+@pytest.mark.parametrize("what", ["erase", "opt-out"])
+def test_a_plain_number_reaches_a_patient_stored_before_the_site_knew_its_system(make_hospital, named_by_number, what):
+    hospital = make_hospital(identifier_system=None)
+
+    def name_by_number():
+        hospital.send(observation(71, id="o2", subject={"identifier": {"value": "4711", "type": coded("", "MR")}}))
+
+    hospital.send(patient(), observation())
+    if named_by_number == "before":
+        name_by_number()
+    hospital.send(
+        patient("bo", identifier=[{"system": MRN, "value": "4712", "type": coded("", "MR")}], birthDate="1950")
+    )
+    if named_by_number == "after":
+        name_by_number()
+        assert len(hospital.patients()) == 2
+    assert ask(hospital, what, {"value": "4711"}).status_code == 200
+    if what == "erase":
+        assert (hospital.values("weight"), hospital.values("birth_year")) == ([], [1950])
+    else:
+        assert (len(hospital.patients()), trains(hospital), hospital.values("birth_year")) == (2, False, [1950, 1961])
+        hospital.send(patient(birthDate="1962"))
+        assert hospital.values("birth_year") == [1950, 1962]
