@@ -65,6 +65,16 @@ def rows(service):
         return {table.name: sorted(map(repr, connection.execute(select(table)))) for table in tables}
 
 
+def assert_restored(new, old):
+    """Every row is back. An edge node also forgets its padded stores, and queues a check of what the cloud holds."""
+    found, expected = rows(new), rows(old)
+    if isinstance(new, Edge):
+        (check,) = set(found["jobs"]) - set(expected["jobs"])
+        assert "erase-ciphertexts" in check
+        expected |= {"jobs": sorted([*expected["jobs"], check]), "padded_stores": []}
+    assert found == expected
+
+
 def ask(hospital, what, number, **body):
     body |= {"system": MRN, "value": f"mrn-{number}"}
     return hospital.call(f"/api/v1/patients/{what}", body, role=Role.PRIVACY_OFFICER)
@@ -88,7 +98,8 @@ def test_a_site_comes_back_with_its_records_and_keys(quick_keys, new_site, tmp_p
         careveil("site", "backup", old.directory, tmp_path / "backup")
         careveil("site", "restore", directory := new_site("new", target), tmp_path / "backup")
         with Hospital(directory) as new:
-            assert (rows(new.gateway), rows(new.edge)) == (rows(old.gateway), rows(old.edge))
+            assert_restored(new.gateway, old.gateway)
+            assert_restored(new.edge, old.edge)
             assert ask(new, "export", 1).json["identities"][0]["record_number"] == "mrn-1"
             for hospital in (old, new):
                 hospital.send(*visit(3))
@@ -119,7 +130,7 @@ def test_a_row_of_every_table_comes_back(quick_keys, make_node, storage, tmp_pat
         careveil(*command, "backup", old.directory, tmp_path / "backup", *only)
         careveil(*command, "restore", successor(old, tmp_path / "new", **storage(target)), tmp_path / "backup", *only)
         with closing(kind(tmp_path / "new")) as new:
-            assert rows(new) == rows(old)
+            assert_restored(new, old)
 
 
 @pytest.mark.parametrize("kind", DATABASES)
