@@ -23,11 +23,16 @@ def plain(reference: str) -> str:
 
 def located(reference: str, full_url: str = "") -> str:
     """As `plain`, after the server's address: the reference's own, else that of the entry in which it stands."""
-    name = plain(reference)
-    return (_server(reference) or _server(full_url)) + name if _RELATIVE.fullmatch(name) else name
+    return _on(_server(reference) or _server(full_url), plain(reference))
+
+
+def _on(server: str, name: str) -> str:
+    return server + name if server and _RELATIVE.fullmatch(name) else name
 
 
 def _server(url: str) -> str:
+    if not url.startswith("http"):
+        return ""
     found = _ADDRESS.fullmatch(url.partition("/_history")[0])
     return found[1] if found else ""
 
@@ -43,6 +48,11 @@ def identifier(given: r4.Identifier) -> Identifier:
 
 def patient_named_by(given: r4.Reference, full_url: str = "") -> Subject | None:
     """None if the reference is to something other than a patient."""
+    return _patient_named_by(given, _server(full_url))
+
+
+@lru_cache(maxsize=64)  # A patient's resources mostly come together.
+def _patient_named_by(given: r4.Reference, server: str) -> Subject | None:
     identifiers = [identifier(given.identifier)] if given.identifier else []
     target, conditional, query = given.reference.partition("?")
     if conditional:
@@ -60,8 +70,8 @@ def patient_named_by(given: r4.Reference, full_url: str = "") -> Subject | None:
         kind = references[0].rpartition("/")[0] if references else ""
     if (kind or given.type.rpartition("/")[2] or "Patient") != "Patient":
         return None
-    home = target if _server(target) else full_url
-    return Subject(tuple(identifiers), tuple(located(reference, home) for reference in references))
+    home = _server(target) or server
+    return Subject(tuple(identifiers), tuple(_on(_server(it) or home, plain(it)) for it in references))
 
 
 def names_of(patient: r4.Patient, full_url: str) -> Subject:

@@ -32,6 +32,8 @@ from careveil_gateway.rows import rows_with, write_rows
 
 _NAME = re.compile(r"(?:https?://([^|]+)/)?(([A-Z][A-Za-z]+)/([^/]+))")
 _UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|cv-[0-9a-f]{32}")
+_UNIQUE_NAME = re.compile(rf"urn:.*|[A-Z][A-Za-z]+/(?:{_UNIQUE.pattern})")
+_NAMING = (Person, Permission, Link, Drug, Deletion)
 
 
 class _Origin(NamedTuple):
@@ -55,7 +57,8 @@ class Claims:
             self._load(connection, items, source)
         placed, place = list(items), partial(self._place, source)
         # Patients and medications first, since the others refer to them.
-        for at, item in sorted(enumerate(items), key=lambda pair: not isinstance(pair[1], Person | Drug)):
+        shared = [(at, item) for at, item in enumerate(items) if _may_share_an_id(item)]
+        for at, item in sorted(shared, key=lambda pair: not isinstance(pair[1], Person | Drug)):
             try:
                 placed[at] = _renamed(item, place)
             except InputError as error:
@@ -135,6 +138,14 @@ def _place_among(places: dict[_Origin, int], origin: _Origin) -> int:
             "reference, or send it under the name that sent the resource (--source)"
         )
     return fitting.pop() if fitting else max(places.values()) + 1
+
+
+def _may_share_an_id(item: Item) -> bool:
+    """False where placing would change nothing, as for most entries of a system whose ids are UUIDs."""
+    if not isinstance(item, Entry):
+        return isinstance(item, _NAMING)
+    drugs = [it.drug for it in item.statements if isinstance(it, Statement) and it.drug]
+    return not all(map(_UNIQUE_NAME.fullmatch, (item.key or "urn:", *item.subject.references, *drugs)))
 
 
 def _subject(subject: Subject, rename: Callable[[str, bool], str], is_sent: bool) -> Subject:
