@@ -26,7 +26,7 @@ from careveil import Model, he
 from careveil.model.arrays import Floats
 
 CONCRETE = Path(".cache/peers/concrete-ml/bin/python")
-TREES = {(6, 2): (50, 0.975), (48, 3): (150, 14.3), (128, 2): (250, 6.95)}
+TREES = {(6, 2): (50, 0.889), (48, 3): (150, 11.8), (128, 2): (250, 6.05)}
 """For trees and depth: the goal, and the seconds that `--concrete` measured for Concrete ML 1.9.0 on an AMD EPYC."""
 
 
