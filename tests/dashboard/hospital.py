@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 from werkzeug.serving import make_server
 
+from careveil.files import write_private
 from careveil.model import Output
 from careveil.roles import Role
 from careveil.study import read_study
@@ -28,6 +29,9 @@ class Hospital:
         init_site(directory, "riverside", free_ports(3), HOSPITAL.identifier_system)
         self.directory = directory
         self.gateway, self.edge, self.dashboard = Gateway(directory), Edge(directory), Dashboard(directory)
+        # These two keys decide who is held out, and so every figure on a model's page.
+        write_private(self.gateway.key_path("pseudonyms"), bytes(32))
+        write_private(self.edge.key_path("hold-out"), bytes(32))
         self.clinic = Clinic(self.edge)
         self.url = self.dashboard.settings.base_url
         self.urls = []
