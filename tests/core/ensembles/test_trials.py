@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from tests.core.ensembles.trials import SITES, anz0001, consortium, swog
-from tests.core.federation.runs import rows_at
+from tests.core.federation.runs import (
+    rows_at,
+    seeded_noise,  # noqa: F401
+)
 
 
 @pytest.mark.parametrize(("trial", "gain"), [(anz0001, 0.07), (swog, 0.025)])

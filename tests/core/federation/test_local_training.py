@@ -10,7 +10,12 @@ from careveil.features import encode
 from careveil.federation import Coordinator, Participant
 from careveil.federation.plan import make_plan
 from careveil.federation.stages import LocalStage, Recipe
-from tests.core.federation.runs import cohort, finished, study_of
+from tests.core.federation.runs import (
+    cohort,
+    finished,
+    seeded_noise,  # noqa: F401
+    study_of,
+)
 
 
 def sites_of(epsilon, in_turn=False, sizes=(10, 20, 70), privacy=None):

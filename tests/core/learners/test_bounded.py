@@ -11,6 +11,7 @@ from careveil.federation.stages import Rows
 from careveil.learners.bounded import with_gradient
 from careveil.privacy.clipping import Patients
 from tests.consortium import study_with
+from tests.core.federation.runs import seeded_noise  # noqa: F401
 from tests.core.learners.public_cohorts import federated, heart
 
 BOUNDED = {"name": "bounded-logistic"}

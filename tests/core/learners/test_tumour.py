@@ -16,6 +16,7 @@ from careveil.learners.networks.layers import Dense, Dropout, Network, Square
 from careveil.learners.validation import exact_figures
 from careveil.privacy import randomness
 from careveil.study import dump_study, parse_study
+from tests.core.federation.runs import seeded_noise  # noqa: F401
 from tests.core.genomes.models import SITES, cohort, model_of, study_for
 from tests.needs import need_module
 

@@ -12,6 +12,7 @@ from careveil.federation.simulation import participants, simulate
 from careveil.questionnaires import find_instrument
 from careveil.study import read_study, ready_studies
 from careveil_cli.demo.cohort import HOSPITALS, make_cohort
+from tests.core.federation.runs import seeded_noise  # noqa: F401
 
 
 @pytest.mark.parametrize("name", ready_studies())
