@@ -10,6 +10,7 @@ from sqlalchemy import insert
 
 from careveil.facts import Batch, Fact, Record
 from careveil.features import columns
+from careveil.files import write_private
 from careveil.model import Affine, Model, Output
 from careveil.roles import Role
 from careveil.study import parse_study
@@ -98,5 +99,6 @@ class Clinic:
 @pytest.fixture
 def clinic(make_node):
     edge = Edge(make_node("north", edge={}))
+    write_private(edge.key_path("hold-out"), bytes(32))  # The same patients are held out on every run.
     yield Clinic(edge)
     edge.close()
