@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
+import msgspec
+
 from careveil.errors import InputError
 from careveil_gateway.fhir.documents import Document, read_document
 from careveil_gateway.fhir.versions import EarlierVersionError
@@ -14,6 +16,11 @@ from careveil_gateway.intake.items import Item, Reject
 from careveil_gateway.intake.sources import Source
 
 _XML_ROOT = re.compile(rb"""xmlns(:\w+)?\s*=\s*["']%b["']""" % re.escape(NAMESPACE).encode())
+
+
+class _Kind(msgspec.Struct, rename="camel"):
+    resource_type: str
+    type: str
 
 
 def recognises(head: bytes) -> bool:
@@ -38,6 +45,15 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
 
 def is_xml(content: bytes) -> bool:
     return re.match(rb"\s*<", content) is not None
+
+
+def is_transaction(content: bytes) -> bool:
+    """Whether this is one bundle that must be stored wholly or not at all."""
+    try:
+        kind = msgspec.json.decode(xml_to_json(content) if is_xml(content) else content, type=_Kind)
+    except (ValueError, RecursionError):
+        return False
+    return kind == _Kind("Bundle", "transaction")
 
 
 def read_one(content: bytes, source: Source, known_as: str = "") -> Document:

@@ -17,10 +17,11 @@ from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
 
 from careveil.errors import InputError, UnavailableError
 from careveil.service.kafka import client_options
+from careveil_gateway.fhir.reader import is_transaction
 from careveil_gateway.intake.assembly import Part
-from careveil_gateway.intake.formats import all_of, read_items
+from careveil_gateway.intake.formats import all_of, read_items, unpacked
 from careveil_gateway.intake.items import PATIENT_HEADER, Item, Reject, named
-from careveil_gateway.intake.pipeline import ITEMS_A_BATCH, store
+from careveil_gateway.intake.pipeline import ITEMS_A_BATCH, RejectedError, store
 from careveil_gateway.kafka.settings import TopicSettings
 from careveil_gateway.service import Gateway
 
@@ -95,17 +96,25 @@ class Consumer:
         )
 
     def _stored(self, messages: list[Message]) -> Iterator[tuple[Message, Part]]:
-        """Stores the messages of one partition in their order, many in one transaction."""
-        batch, size = [], 0
+        """Stores the messages of one partition in their order, many at once, and each FHIR transaction by itself."""
+        user, size = f"kafka:{messages[0].topic}", 0
+        batch: list[tuple[Message, Part]] = []
         for message in messages:
-            batch.append((message, part := self._part(message)))
-            if (size := size + len(part.items)) >= ITEMS_A_BATCH or message is messages[-1]:
-                store(self._gateway, f"kafka:{message.topic}", [part for _, part in batch])
+            part, atomic = self._read(message)
+            if not atomic:
+                batch.append((message, part))
+            if atomic or (size := size + len(part.items)) >= ITEMS_A_BATCH or message is messages[-1]:
+                store(self._gateway, user, [each for _, each in batch])
                 yield from batch
                 batch, size = [], 0
+            if atomic:
+                with suppress(RejectedError):  # The part's report has the rejects, for the dead letter.
+                    store(self._gateway, user, [part], atomic=True)
+                yield message, part
 
-    def _part(self, message: Message) -> Part:
-        source = self._gateway.source(message.topic)
+    def _read(self, message: Message) -> tuple[Part, bool]:
+        """The message's items, and whether they must be stored together."""
+        source, atomic = self._gateway.source(message.topic), False
         items: list[Item]
         try:
             headers = {name.lower(): value for name, value in message.headers}
@@ -113,6 +122,8 @@ class Consumer:
                 source = replace(source, patient=named(patient.decode()))
             limit = self._gateway.settings.max_request_bytes
             items = all_of(read_items(io.BytesIO(message.value or b""), source, self._formats, limit))
+            with unpacked(io.BytesIO(message.value or b""), limit) as content:
+                atomic = is_transaction(content.read())
         except InputError as error:
             items = [Reject("the message", str(error))]
         except UnicodeDecodeError:
@@ -123,7 +134,7 @@ class Consumer:
                 "could not read %s, partition %d, offset %d", message.topic, message.partition, message.offset
             )
             items = [Reject("the message", "the gateway failed to read it; its log has the place")]
-        return Part(items, source)
+        return Part(items, source), atomic
 
 
 def dead_letter(message: Message, part: Part) -> dict[str, bytes]:

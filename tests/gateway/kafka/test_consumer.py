@@ -65,6 +65,21 @@ def encoded(value):
     return json.dumps(value).encode()
 
 
+def test_a_transaction_with_a_bad_entry_stores_nothing_and_spares_its_neighbours(make_stream, broker):  # noqa: F811
+    stream = make_stream()
+    stream.send(
+        encoded(bundle(patient(), observation(70), kind="batch")),
+        encoded(bundle(observation(71, id="o2"), observation(72, "furlong", id="o3"))),
+        encoded(bundle(observation(73, id="o4"))),
+    )
+    with stream.consuming():
+        wait_until(lambda: stream.committed() == 3)
+
+    assert stream.hospital.values("weight") == [70, 73]
+    (letter,) = (json.loads(letter.value) for letter in broker.messages(stream.dead))
+    assert (letter["offset"], letter["rejects"][0]["position"]) == (1, "entry 2")
+
+
 def test_each_format_comes_in_over_tls_and_sasl_and_a_bad_message_gets_a_letter_with_none_of_its_content(
     make_stream,
     broker,  # noqa: F811
