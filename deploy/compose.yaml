@@ -1,4 +1,4 @@
-# A cloud and one site on one machine, for a trial: SQLite, Careveil's own tokens and no TLS. See docs/deployment.md.
+# A cloud and one site on one machine, for a trial: SQLite, Careveil's own tokens and no TLS. See docs/reference/deployment.md.
 name: careveil
 
 x-confined: &confined

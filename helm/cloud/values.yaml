@@ -1,4 +1,4 @@
-# The cloud. docs/deployment.md describes it.
+# The cloud. docs/reference/deployment.md describes it.
 name: ""  # The cloud's name. Empty: the release's.
 
 # Any setting of settings.toml, by section. "file:NAME" reads one of the `files`, or a key of one of the `secrets`.

@@ -1,4 +1,4 @@
-# A full site. lightweight.yaml is for a small machine, and docs/deployment.md describes both.
+# A full site. lightweight.yaml is for a small machine, and docs/reference/deployment.md describes both.
 name: ""  # The site's name. Empty: the release's.
 
 # Any setting of settings.toml, by section. "file:NAME" reads one of the `files`, or a key of one of the `secrets`.
