@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from careveil_edge.service import Edge
 
 
-def here(model: "Model", x: "Floats", batch: int, *, encrypted_weights: bool = False) -> "Floats":
+def here(model: "Model", x: "Floats", *, encrypted_weights: bool = False) -> "Floats":
     import numpy as np
 
     from careveil import he
 
-    circuit = he.compile(model, batch, encrypted_weights=encrypted_weights)
+    circuit = he.compile(model, len(x), encrypted_weights=encrypted_weights)
     client = he.Client(circuit.spec)
     served = he.EncryptedCircuit.from_bytes(client.encrypt_weights(circuit)) if encrypted_weights else circuit
     server = he.Server(served, client.evaluation_keys())

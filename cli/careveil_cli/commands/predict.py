@@ -23,7 +23,7 @@ def command(model_file: Path, table: Path, encrypted: bool) -> None:
     frame = tables.read_table(table)
     with tables.about(table):
         x, notes = model_inputs(frame, model.preprocessing, model.study)
-        scores = scoring.here(model, x, len(x)) if encrypted and len(x) else model.scores(x)
+        scores = scoring.here(model, x) if encrypted and len(x) else model.scores(x)
     for note in notes:
         say(note)
     click.echo(tables.to_csv(prediction_table(frame, model.outputs, scores, model.study)).encode(), nl=False)

@@ -18,7 +18,11 @@ from careveil.he.weights import MOST_ENCODED_BYTES, relinearises_late
 
 MOST_ENCRYPTED_WEIGHT_BYTES = 2 << 30
 _EXPECTED_USES = 8
-"""Weights are encoded once. That cost is spread over this many requests."""
+_EXPECTED_PATIENTS = 128
+"""Weights are encoded, or encrypted, once. That cost is spread over so many requests or patients, whichever come first.
+
+A circuit for a large batch is often used once, so it must be quick the first time.
+"""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ def _choices(
     needed = power_of_two(pieces(batch, 1 + paired))
     # Full lanes need no rotation, which can repay empty slots; but a quota would count those.
     widest = min(degree // 2, needed if demand.metered or batch == 1 else 4 * needed)
+    uses = min(_EXPECTED_USES, max(1, _EXPECTED_PATIENTS / batch))
     for interleave in _powers(widest):
         lanes, blocks = degree // 2 // interleave, pieces(batch, interleave * (1 + paired))
         for abreast in _powers(min(lanes, power_of_two(len(windows.columns))))[-4:]:
@@ -77,7 +82,7 @@ def _choices(
             for _ in range(2):
                 if (scales := choose_scales(demand, layout)) is None:
                     break
-                costs = _Costs(lowered, demand, layout, scales, blocks)
+                costs = _Costs(lowered, demand, layout, scales, blocks, uses)
                 yield Choice(costs.total(), lowered, demand, windows, layout, scales)
                 cheapest = tuple(min(stage, key=partial(costs.stage, index)) for index, stage in enumerate(options))
                 if cheapest == layout.tilings:
@@ -117,6 +122,11 @@ def _key_switch(level: int) -> float:
     return 110 * level**2 + 170 * level + 210
 
 
+def _encryption(level: int) -> float:
+    """With the encoding, and the loading at the other end."""
+    return 180 + 700 * level
+
+
 @dataclass(frozen=True)
 class _Costs:
     lowered: Lowered
@@ -124,6 +134,7 @@ class _Costs:
     layout: Layout
     scales: Scales
     blocks: int
+    uses: float
 
     def total(self) -> float:
         stages = sum(self.stage(index, tiling) for index, tiling in enumerate(self.layout.tilings))
@@ -149,7 +160,7 @@ class _Costs:
         folds += self.layout.doubled and not index
         each = 140 * level * drop + folds * _key_switch(after)
         each += roots * 70 * after + (roots - 1) * (_key_switch(after) + 140 * after) if roots else 450 * after
-        encryption = 0 if index else tiling.inputs * (180 + 700 * level)
+        encryption = 0 if index else tiling.inputs * _encryption(level)
         return (
             encryption
             + self._products(index, tiling, level, late)
@@ -160,9 +171,9 @@ class _Costs:
     def _products(self, index: int, tiling: Tiling, level: int, late: bool) -> float:
         size = 8 * self.layout.degree * level
         if self.demand.encrypted_weights:
-            return (
-                105 * level * tiling.products if 2 * size * tiling.products <= MOST_ENCRYPTED_WEIGHT_BYTES else math.inf
-            )
+            if 2 * size * tiling.products > MOST_ENCRYPTED_WEIGHT_BYTES:
+                return math.inf
+            return tiling.products * (105 * level + _encryption(level) / self.uses / self.blocks)
         # As if the weights that are not zero fell on the diagonals at random.
         products = -tiling.products * math.expm1(-self.lowered.steps[index].weights.nnz / tiling.products)
         real = self.lowered.steps[index].shares is None and (index or not self.layout.doubled)
@@ -170,5 +181,5 @@ class _Costs:
             encodings = 0.0
         else:
             kept = min(products, MOST_ENCODED_BYTES / len(self.lowered.steps) / size)
-            encodings = products - kept + kept / _EXPECTED_USES / self.blocks
+            encodings = products - kept + kept / self.uses / self.blocks
         return level * (products * (78 if late else 52) + encodings * 140)

@@ -74,6 +74,14 @@ def test_a_two_branch_convolution_agrees(batch, options):
     assert_agrees(model, hard_rows(model, batch + 1), batch, **options)
 
 
+@pytest.mark.parametrize("encrypted_weights", [False, True])
+def test_a_large_batch_does_not_multiply_the_weights_to_prepare(encrypted_weights):
+    generator = np.random.default_rng(0)
+    first = convolution(generator.normal(size=(16, 16)) / 16, length=3310, stride=8)
+    model = Model.from_layers([first, Square(), Affine(generator.normal(size=(11, len(first.bias))) / 100)], (-1, 1))
+    assert he.compile(model, 100, encrypted_weights=encrypted_weights).memory < 200e6
+
+
 def test_a_convolution_given_as_a_dense_matrix_is_laid_out_by_windows():
     banded = convolution(np.random.default_rng(0).normal(size=(8, 16)), length=2000, stride=8).weights.toarray()
     model = Model.from_layers([Affine(banded), Square(), Affine(np.ones((2, len(banded))))], (0, 1))

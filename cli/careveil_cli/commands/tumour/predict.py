@@ -61,9 +61,7 @@ def command(
         if site is None:
             model = at_hand = own = Model.load(name)
             samples, x = _usable(model, found)
-            # The weights are encoded for this one use, and a larger batch has more of them to encode.
-            batch = min(len(x) // 12 + 1, 128)
-            scores = own.scores(x) if clear else scoring.here(own, x, batch, encrypted_weights=encrypted_weights)
+            scores = own.scores(x) if clear else scoring.here(own, x, encrypted_weights=encrypted_weights)
         else:
             from careveil_edge.service import Edge
 
