@@ -311,6 +311,19 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_sent_first"), ["first"], unique=False)
 
     op.create_table(
+        "store_uploads",
+        sa.Column("name", sa.String(length=63), nullable=False, comment="The study's, which may have no store yet"),
+        sa.Column("state", sa.String(length=8), nullable=False, comment="running, finished or failed"),
+        sa.Column("started", sa.Double(), nullable=False),
+        sa.Column("started_by", sa.Text(), nullable=False),
+        sa.Column("touched", sa.Double(), nullable=False, comment="When a process last worked on it"),
+        sa.Column("study", sa.Text(), nullable=True, comment="JSON, until the store has its rows"),
+        sa.Column("learner", sa.String(length=8), nullable=True),
+        sa.Column("replace", sa.Boolean(), nullable=False),
+        sa.Column("notes", sa.JSON(), nullable=False, comment="What was wrong with the data, or why it failed"),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_store_uploads")),
+    )
+    op.create_table(
         "stores",
         sa.Column("id", sa.String(length=32), nullable=False),
         sa.Column("name", sa.String(length=63), nullable=False, comment="The study's"),
@@ -318,6 +331,9 @@ def upgrade() -> None:
         sa.Column("study", sa.Text(), nullable=False, comment="JSON"),
         sa.Column("statistics", sa.LargeBinary(), nullable=False, comment="By which the rows are filled and scaled"),
         sa.Column("owner", sa.LargeBinary(), nullable=False, comment="Secret: the key of the ciphertexts"),
+        sa.Column(
+            "summary", sa.LargeBinary(), nullable=True, comment="Of this edition's rows, from when they are uploaded"
+        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_stores")),
         sa.UniqueConstraint("name", name=op.f("uq_stores_name")),
     )
@@ -382,7 +398,8 @@ def upgrade() -> None:
         sa.Column("edition", sa.BigInteger(), nullable=False, comment="The one that the progress was made on"),
         sa.Column("steps", sa.Integer(), nullable=False),
         sa.Column("touched", sa.Double(), nullable=False, comment="When a process last worked on it"),
-        sa.Column("outcome", sa.Text(), nullable=False, comment="The model's id, or why there is none"),
+        sa.Column("model", sa.Text(), nullable=True, comment="Its id, once there is one"),
+        sa.Column("notes", sa.JSON(), nullable=False, comment="How it had to adapt, or why there is no model"),
         sa.Column("progress", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(["store"], ["stores.id"], name=op.f("fk_store_trainings_store"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("store", name=op.f("pk_store_trainings")),
