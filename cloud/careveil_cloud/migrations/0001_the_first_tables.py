@@ -119,23 +119,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job", name=op.f("pk_job_payloads")),
     )
     op.create_table(
-        "key_sets",
-        sa.Column("site", sa.String(length=63), nullable=False),
-        sa.Column("id", sa.String(length=64), nullable=False),
-        sa.Column("model", sa.String(length=63), nullable=True),
-        sa.Column("version", sa.Integer(), nullable=True),
-        sa.Column("batch", sa.Integer(), nullable=True),
-        sa.Column("uploaded", sa.Double(), nullable=False),
-        sa.Column("size", sa.BigInteger(), nullable=False),
-        sa.Column("upload", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["model", "version", "batch"],
-            ["circuits.model", "circuits.version", "circuits.batch"],
-            name=op.f("fk_key_sets_model_version_batch"),
-        ),
-        sa.PrimaryKeyConstraint("site", "id", name=op.f("pk_key_sets")),
-    )
-    op.create_table(
         "models",
         sa.Column("name", sa.String(length=63), nullable=False),
         sa.Column("latest", sa.Integer(), nullable=False),
@@ -239,6 +222,23 @@ def upgrade() -> None:
         sa.Column("patients", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["model"], ["models.name"], name=op.f("fk_quotas_model")),
         sa.PrimaryKeyConstraint("model", name=op.f("pk_quotas")),
+    )
+    op.create_table(
+        "key_sets",
+        sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("id", sa.String(length=64), nullable=False),
+        sa.Column("model", sa.String(length=63), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("batch", sa.Integer(), nullable=True),
+        sa.Column("uploaded", sa.Double(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("upload", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model", "version"],
+            ["model_versions.name", "model_versions.version"],
+            name=op.f("fk_key_sets_model_version"),
+        ),
+        sa.PrimaryKeyConstraint("site", "id", name=op.f("pk_key_sets")),
     )
     op.create_table(
         "quota_use",
