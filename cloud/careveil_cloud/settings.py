@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from careveil.service.heartbeat import Heartbeat
 from careveil.service.settings import ServiceSettings
 from careveil_cloud.inference.settings import InferenceSettings
 from careveil_cloud.jobs.settings import JobSettings
@@ -12,6 +13,7 @@ from careveil_cloud.stores.settings import StoreSettings
 class CloudSettings(ServiceSettings):
     threads: int = Field(default=512, ge=2)
     """Each site keeps one waiting, and one more for each run that it is in. They are started as needed."""
+    heartbeat: Heartbeat = Heartbeat()
     runs: RunSettings = RunSettings()
     jobs: JobSettings = JobSettings()
     inference: InferenceSettings = InferenceSettings()

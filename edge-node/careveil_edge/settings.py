@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from careveil.service.heartbeat import Heartbeat
 from careveil.service.settings import ServiceSettings
 from careveil_edge.ensembles.settings import PredictionSettings
 from careveil_edge.stores.settings import StoreSettings
@@ -11,6 +12,7 @@ from careveil_edge.uplink.settings import UplinkSettings
 
 
 class EdgeSettings(ServiceSettings):
+    heartbeat: Heartbeat = Heartbeat()
     predictions: PredictionSettings = PredictionSettings()
     worker_elsewhere: bool = False
     """For the API's container: the worker has other libraries, so it alone declines the runs that need an extra."""

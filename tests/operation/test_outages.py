@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,15 +11,16 @@ import numpy as np
 import pytest
 
 from careveil.errors import UnavailableError
-from careveil_edge.encrypted.model import EncryptedModel
+from careveil_cloud.jobs.worker import work_once
+from careveil_cloud.registry import models
 from tests.cloud.runs.test_crashes import begin, check_outcome, step_of
 from tests.cluster import Cluster, TappedCloud
 from tests.consortium import NAMES, study_with
 from tests.gateway.hospital import MRN, careveil
 from tests.needs import need
-from tests.operation.site import Load, RunningSite
+from tests.operation.site import MOST_REQUESTS, Load, RunningSite
 from tests.servers.production import nodes_on_servers
-from tests.serving import Serving, keys_of, network, patients, send, wait_until
+from tests.serving import Serving, keys_of, linear, patients, send, wait_until
 
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
@@ -69,12 +71,15 @@ def test_a_site_loses_nothing_when_its_disk_fills(make_node):
         check_answers(site, load, "the disk is full")
 
 
-def test_a_run_on_two_replicas_outlasts_crashes_of_postgresql(tmp_path, own_postgresql, own_redis):
+def test_a_run_on_two_replicas_outlasts_crashes_of_postgresql_and_ends_without_redis(
+    tmp_path, own_postgresql, own_redis
+):
     with (
         nodes_on_servers(own_postgresql, own_redis),
         Cluster(tmp_path, NAMES[:2], replicas=2, service=TappedCloud) as cluster,
     ):
         run = begin(cluster, study_with(learner={"rounds": 60}))
+        own_redis.crash()
         for step in (3, 12):
             assert wait_until(lambda least=step: (now := step_of(cluster, run)) > least and now) < np.inf
             own_postgresql.crash()
@@ -83,39 +88,50 @@ def test_a_run_on_two_replicas_outlasts_crashes_of_postgresql(tmp_path, own_post
         check_outcome(cluster, run)
 
         assert all(process.is_alive() for process in cluster.processes.values())
+        assert work_once(cluster.cloud), "the job that follows a run was lost"
+        with cluster.cloud.database.read() as connection:
+            assert models.surrogates(connection, models.find(connection, "relapse")).content
 
 
-def test_every_accepted_job_is_done_though_redis_and_postgresql_crash(tmp_path, own_postgresql, own_redis):
-    x = patients(3)
-    with (
-        nodes_on_servers(own_postgresql, own_redis),
-        Serving(tmp_path, in_own_process=True, jobs={"lease_seconds": 1, "workers": 2}) as serving,
-    ):
-        site = serving.site("north")
-        name = serving.register(network())
-        keys, accepted = keys_of(site, name), []
+class JobSender:
+    """Sends a site's encrypted requests as jobs, and gives the cloud's answers as they came."""
 
-        def submit(count=4):
-            for _ in range(count):
-                accepted.append(json.loads(send(site, "POST", f"{keys.path}/jobs", keys.client.encrypt(x)))["id"])
+    def __init__(self, site, keys):
+        self._site, self._keys, self._latest = site, keys, threading.local()
+        site.uplink._client.event_hooks["response"].append(lambda answer: setattr(self._latest, "answer", answer))
 
-        submit()
-        own_redis.crash()
-        submit()
-        np.testing.assert_allclose(
-            EncryptedModel.from_cloud(site, name).scores(x[:1]), network().scores(x[:1]), atol=1e-3
-        )
-        own_redis.start()
-        submit()
+    def send(self, number):
+        with suppress(UnavailableError):
+            send(self._site, "POST", f"{self._keys.path}/jobs", self._keys.client.encrypt(patients(1, number)))
+        return self._latest.answer
+
+
+def test_jobs_are_refused_or_done_when_redis_and_postgresql_crash(tmp_path, own_postgresql, own_redis):
+    jobs = {"lease_seconds": 1, "workers": 2, "most_per_site": MOST_REQUESTS}
+    with nodes_on_servers(own_postgresql, own_redis), Serving(tmp_path, in_own_process=True, jobs=jobs) as serving:
+        site, name = serving.site("north"), serving.publish(linear(), quota=MOST_REQUESTS, surrogates=False)
+        keys = keys_of(site, name)
+        with Load(JobSender(site, keys)) as load:
+            for _ in range(2):
+                load.wait_for(202)
+                own_redis.crash()
+                load.wait_for(503)
+                own_redis.start()
+            load.wait_for(202)
         own_postgresql.crash()
         own_postgresql.start()
-        submit()
 
-        def has_ended(job):
+        accepted, refused = load.numbers(202), [load.answers[number] for number in load.numbers(503)]
+        assert len(accepted) + len(refused) == len(load.answers)
+        assert all("(Redis) is not available" in it.text and it.headers["Retry-After"] for it in refused)
+
+        def has_ended(path):
             with suppress(UnavailableError):
-                return json.loads(send(site, "GET", f"/api/v1/jobs/{job}?wait=5"))["state"] in ("done", "failed")
+                return json.loads(send(site, "GET", f"{path}?wait=5"))["state"] in ("done", "failed")
 
-        for job in accepted:
-            wait_until(lambda job=job: has_ended(job))
-            scores = keys.client.decrypt(send(site, "GET", f"/api/v1/jobs/{job}/result"))
-            np.testing.assert_allclose(scores, network().scores(x), atol=1e-3)
+        for number in accepted:
+            path = f"/api/v1/jobs/{load.answers[number].json()['id']}"
+            wait_until(lambda path=path: has_ended(path))
+            scores = keys.client.decrypt(send(site, "GET", f"{path}/result"))
+            np.testing.assert_allclose(scores, linear().scores(patients(1, number)), atol=1e-3)
+        assert serving.used(name, site) == len(accepted)

@@ -13,8 +13,10 @@ from tests.needs import need
 
 
 class Redis(ExitStack):
-    def __init__(self):
+    def __init__(self, certificate=None):
+        """With the file of a key and its certificate, it speaks only TLS."""
         super().__init__()
+        self._certificate = certificate
         need(shutil.which("redis-server"), "Redis; .ci/servers/redis installs it")
         self._numbers, [self.port] = count(), free_ports(1)
         self._home = self.enter_context(tempfile.TemporaryDirectory(prefix="redis-"))
@@ -25,7 +27,11 @@ class Redis(ExitStack):
         from tests.serving import is_listening, wait_until
 
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--databases", "4096"]
+        if self._certificate:
+            options += ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"]
+            options += ["--tls-cert-file", self._certificate, "--tls-key-file", self._certificate]
         self._process = subprocess.Popen(["redis-server", *options], cwd=self._home, stdout=subprocess.DEVNULL)
+        self.pid = self._process.pid
         wait_until(lambda: is_listening(self.port))
 
     def crash(self):
@@ -33,7 +39,7 @@ class Redis(ExitStack):
         self._process.wait()
 
     def new_url(self):
-        return f"redis://127.0.0.1:{self.port}/{next(self._numbers)}"
+        return f"{'rediss' if self._certificate else 'redis'}://127.0.0.1:{self.port}/{next(self._numbers)}"
 
 
 @pytest.fixture(scope="session")

@@ -83,8 +83,9 @@ def submit(keys_id: str) -> Status:
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
         is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
-    capacity = evaluation.evaluate(cloud, keys, body, most_rows=0).capacity
     job_id = hashlib.sha256(keys.name.encode() + body).hexdigest()
+    broker.require(cloud, job_id)
+    capacity = evaluation.evaluate(cloud, keys, body, most_rows=0).capacity
     arguments = {"version": 1, "keys": keys.id, "model": keys.model, "charged": capacity if is_metered else 0}
     with cloud.database.write() as connection:
         settings = cloud.settings.jobs

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from careveil import trust
 from careveil.errors import ConflictError
 from careveil_cloud.changes import revision
-from careveil_cloud.jobs import store
+from careveil_cloud.jobs import broker, store
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.guard import current_site, from_site
 
@@ -46,7 +46,7 @@ class Poll(BaseModel):
 @blueprint.input(Poll, location="query", arg_name="poll")
 @blueprint.output(Status)
 def status(job_id: str, poll: Poll) -> Status:
-    """How one of this site's jobs stands."""
+    """How one of this site's jobs stands. A caller who would wait for it while no worker can be woken gets 503."""
     cloud, site = Cloud.current(), current_site()
     deadline = time.monotonic() + poll.wait
     while True:
@@ -55,6 +55,8 @@ def status(job_id: str, poll: Poll) -> Status:
             job = store.find(connection, site, job_id)
         if job.has_ended or (left := deadline - time.monotonic()) <= 0:
             return Status.of(job)
+        if job.state == "queued":
+            broker.require(cloud)
         cloud.changes.wait(store.topic(site), seen, left)
 
 

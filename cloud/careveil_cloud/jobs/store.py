@@ -83,6 +83,10 @@ def add(
     return True
 
 
+def exists(connection: Connection, job_id: str) -> bool:
+    return connection.scalar(select(jobs.c.id).where(jobs.c.id == job_id)) is not None
+
+
 def find(connection: Connection, site: str | None, job_id: str) -> Job:
     """Another site's job is reported exactly as one that does not exist."""
     row = connection.execute(select(*_FIELDS).where(jobs.c.id == job_id, jobs.c.site == site)).one_or_none()

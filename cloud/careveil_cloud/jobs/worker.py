@@ -26,10 +26,11 @@ def parts(directory: Path, count: int | None = None) -> dict[str, Callable[[], N
     """The workers, for `careveil.service.processes.supervise`. Wrong settings are raised here, before any starts."""
     cloud = Cloud(directory)
     count = count or cloud.settings.jobs.workers
-    return {f"worker {number}" if count > 1 else "worker": partial(run, cloud) for number in range(1, count + 1)}
+    names = [f"worker {number}" if count > 1 else "worker" for number in range(1, count + 1)]
+    return {name: partial(run, cloud, name) for name in names}
 
 
-def run(cloud: Cloud) -> None:
+def run(cloud: Cloud, name: str) -> None:
     """Work until SIGTERM or SIGINT, which hand the present job back at once. Call it on a process's main thread."""
     from celery.exceptions import WorkerTerminate
 
@@ -38,19 +39,26 @@ def run(cloud: Cloud) -> None:
             signal.signal(number, signal.SIG_IGN)
         raise WorkerTerminate(0)
 
-    busy = threading.Lock()
+    busy, heartbeat = threading.Lock(), cloud.settings.heartbeat
 
     def take_job() -> None:
         with busy:
+            heartbeat.beat(name)
             work_once(cloud)
 
     def look_after() -> None:
-        with cloud.database.write() as connection:
-            store.remove_expired(connection, cloud.settings.jobs)
-        if not busy.locked():
-            wake_for_waiting(cloud)
+        """Beats for a worker that has nothing to do, or can do nothing. One that was woken must beat for itself."""
+        was_woken = False
+        try:
+            with cloud.database.write() as connection:
+                store.remove_expired(connection, cloud.settings.jobs)
+            was_woken = not busy.locked() and wake_for_waiting(cloud)
+        finally:
+            if not (was_woken or busy.locked()):
+                heartbeat.beat(name)
 
     cloud.check_ready()
+    heartbeat.beat(name)
     app = celery_app(cloud)
     app.task(name=TAKE_JOB, shared=False)(take_job)
     app.set_current()
@@ -58,7 +66,7 @@ def run(cloud: Cloud) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
     try:
-        with _repeating(look_after, cloud.settings.jobs.lease_seconds / 3):
+        with _repeating(look_after, min(cloud.settings.jobs.lease_seconds, heartbeat.stuck_seconds) / 3):
             log.info("waiting for jobs")
             worker.start()
     finally:
@@ -86,11 +94,11 @@ def work_once(cloud: Cloud) -> bool:
     return True
 
 
-def wake_for_waiting(cloud: Cloud) -> None:
-    """Make up for messages that the broker lost, or that went down with a worker."""
+def wake_for_waiting(cloud: Cloud) -> bool:
+    """Make up for messages that the broker lost, or that went down with a worker. False if none was sent."""
     with cloud.database.read() as connection:
         count = store.waiting(connection, cloud.settings.jobs)
-    wake(cloud, count)
+    return count > 0 and wake(cloud, count)
 
 
 def _attempt(cloud: Cloud, job: Job) -> bytes:

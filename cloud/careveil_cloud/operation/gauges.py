@@ -8,7 +8,7 @@ from prometheus_client import Metric
 from sqlalchemy import Connection, func, select
 
 from careveil.service.monitoring import gauge, gauges
-from careveil_cloud.jobs import store
+from careveil_cloud.jobs import broker, store
 from careveil_cloud.jobs.tables import jobs
 from careveil_cloud.runs import state
 from careveil_cloud.runs.tables import progress
@@ -23,5 +23,6 @@ def measure(cloud: Cloud, connection: Connection) -> Iterator[Metric]:
         )
     oldest = connection.scalar(select(func.min(jobs.c.changed)).where(jobs.c.state == "queued"))
     yield gauge("careveil_job_wait_seconds", "How long the oldest job has waited", oldest and time.time() - oldest)
+    yield gauge("careveil_broker_up", "Whether workers can be woken", broker.fault(cloud) is None)
     overdue = select(func.count()).where(progress.c.state == "running", progress.c.overdue > 0)
     yield gauge("careveil_runs_overdue", "Runs in which a site is late", connection.scalar(overdue))

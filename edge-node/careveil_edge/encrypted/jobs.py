@@ -1,6 +1,7 @@
 """Sending encrypted requests as jobs, and collecting their replies."""
 
 import json
+import logging
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
@@ -10,13 +11,18 @@ from careveil.errors import CareveilError, UnavailableError
 from careveil_edge.service import Edge
 from careveil_edge.uplink.record import Kind
 
+log = logging.getLogger(__name__)
+
 _IN_FLIGHT = 8
 _POLL_SECONDS = 20
 _RETRY_SECONDS = 1
 
 
 class Jobs:
-    """Waits up to `patience` seconds for a cloud that does not answer, and as long for a worker to take a job."""
+    """Waits up to `patience` seconds for a cloud that is not available, and as long for a worker to take a job.
+
+    It tells the cause at once, and does not give up then, which would lose the replies that a quota has paid for.
+    """
 
     def __init__(self, edge: Edge, study: str, patience: float) -> None:
         self._uplink, self._study, self._patience = edge.uplink, study, patience
@@ -54,11 +60,13 @@ class Jobs:
                 self._send("DELETE", path, again=False)
 
     def _send(self, method: str, path: str, body: bytes = b"", kind: Kind = "control", again: bool = True) -> bytes:
-        deadline = time.monotonic() + self._patience
+        deadline, told = time.monotonic() + self._patience, ""
         while True:
             try:
                 return self._uplink.send(method, path, body, kind=kind, study=self._study, timeout=120)
-            except UnavailableError:
-                if not again or time.monotonic() > deadline:
+            except UnavailableError as error:
+                if not again or (left := deadline - time.monotonic()) < 0:
                     raise
+                if str(error) != told:
+                    log.warning("%s. Trying again for up to %.0f s.", told := str(error), left)
                 time.sleep(_RETRY_SECONDS)

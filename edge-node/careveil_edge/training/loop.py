@@ -45,6 +45,7 @@ def follow_cloud(edge: Edge, stop: threading.Event) -> None:
     revision = None
     pauses = _Pauses(stop)
     while not stop.is_set():
+        edge.settings.heartbeat.beat("news")
         try:
             revision = follow(revision)
             pauses.reset()

@@ -1,6 +1,8 @@
 """Real Celery workers, started by the command, on each broker."""
 
 import json
+import os
+import time
 
 import numpy as np
 import pytest
@@ -72,15 +74,23 @@ def test_sigterm_hands_the_job_back_and_leaves_no_process(tmp_path):
         assert (batch.status()["state"], batch.status()["attempts"]) == ("queued", 0)
 
 
-def test_jobs_are_accepted_while_redis_is_down_and_done_once_it_is_back(tmp_path, own_redis):
-    with Serving(tmp_path, jobs={"lease_seconds": 1, "broker_url": own_redis.new_url()}) as serving:
+@pytest.mark.embedded
+def test_the_heartbeat_stops_in_a_stuck_job_and_when_messages_are_not_taken(tmp_path):
+    def is_overdue():
+        return (tmp_path / "beats" / "worker").stat().st_mtime < time.time()
+
+    with Serving(tmp_path, heartbeat={"folder": str(tmp_path / "beats"), "stuck_seconds": 1}) as serving:
         batch = Batch(serving)
-        with command_running("cloud", "worker", serving.cloud.directory):
-            for _ in range(2):
-                own_redis.crash()
-                batch.submit()
-                own_redis.start()
-                batch.check_result()
+        with command_running("cloud", "worker", serving.cloud.directory) as worker:
+            _, evaluator = hold_mid_job(worker, batch)
+            wait_until(is_overdue)
+            evaluator.resume()
+            batch.check_result()
+            wait_until(lambda: not is_overdue())
+            os.mkfifo(serving.cloud.home / "queue" / "0.careveil.msg")  # Reading it never ends.
+            batch.submit()
+            wait_until(is_overdue)
+            assert batch.status()["state"] == "queued"
 
 
 @pytest.mark.embedded
