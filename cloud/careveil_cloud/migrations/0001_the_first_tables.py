@@ -34,6 +34,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "version", "batch", name=op.f("pk_circuits")),
     )
     op.create_table(
+        "cloud_keys",
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("salt", sa.LargeBinary(), nullable=False),
+        sa.Column("public_key", sa.LargeBinary(), nullable=False),
+        sa.Column("signature", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_cloud_keys")),
+    )
+    op.create_table(
         "invitations",
         sa.Column("site", sa.String(length=63), nullable=False),
         sa.Column("secret_sha256", sa.String(length=64), nullable=False),
@@ -60,6 +68,16 @@ def upgrade() -> None:
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_jobs_site"), ["site"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_state_submitted"), ["state", "submitted"], unique=False)
+
+    op.create_table(
+        "paid_replies",
+        sa.Column("request", sa.String(length=64), nullable=False),
+        sa.Column("made", sa.Double(), nullable=False),
+        sa.Column("reply", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("request", name=op.f("pk_paid_replies")),
+    )
+    with op.batch_alter_table("paid_replies", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_paid_replies_made"), ["made"], unique=False)
 
     op.create_table(
         "runs",
@@ -93,8 +111,18 @@ def upgrade() -> None:
         sa.Column("exchange_key", sa.LargeBinary(), nullable=False),
         sa.Column("enrolled", sa.Double(), nullable=False),
         sa.Column("revoked", sa.Double(), nullable=True),
+        sa.Column("seen", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_sites")),
     )
+    op.create_table(
+        "spent_requests",
+        sa.Column("sha256", sa.String(length=64), nullable=False),
+        sa.Column("signed", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_spent_requests")),
+    )
+    with op.batch_alter_table("spent_requests", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_spent_requests_signed"), ["signed"], unique=False)
+
     op.create_table(
         "stores",
         sa.Column("site", sa.String(length=63), nullable=False),
