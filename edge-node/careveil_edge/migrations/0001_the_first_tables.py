@@ -206,7 +206,10 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("url", sa.String(), nullable=False),
         sa.Column("site", sa.String(length=63), nullable=False),
+        sa.Column("cloud_id", sa.LargeBinary(), nullable=False),
         sa.Column("cloud_key", sa.LargeBinary(), nullable=False),
+        sa.Column("tls_authority", sa.LargeBinary(), nullable=False),
+        sa.Column("heard", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_membership")),
     )
     op.create_table(
