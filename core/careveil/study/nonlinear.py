@@ -22,14 +22,15 @@ class Trees(Section):
 class Network(Section):
     """A network, trained by federated averaging with Adam at the sites."""
 
-    hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = Field(default=None, min_length=1, max_length=10)
-    """The units in each hidden layer. Left out: one layer of 16, or four for each score if that is more."""
+    hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = Field(default=None, max_length=10)
+    """The units in each hidden layer. Left out: one layer of 16, or four for each score if that is more. `[]` gives a
+    linear model that is trained as a network is."""
     activation: Literal["square", "relu"] = "square"
     """`square` can be served encrypted. `relu` is followed by layer norm, and is served only in the clear."""
     mode: Literal["semi-concurrent", "incremental"] = "semi-concurrent"
     """In each round the sites train at once and are averaged, or train one after another."""
     learning_rate: float | None = Field(default=None, gt=0, le=1)
-    """It falls along a cosine from round to round. Left out: chosen from the numbers of patients and columns."""
+    """It falls along a cosine from round to round. Left out: chosen to suit the patients, columns and layers."""
     class_weights: bool = False
     """Makes each class count equally. Rare classes are then found more often, and probabilities overstate them."""
     weight_decay: float | None = Field(default=None, ge=0, le=1)

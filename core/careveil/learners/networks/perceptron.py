@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,7 +51,8 @@ class Perceptron:
 
     @property
     def hidden(self) -> tuple[int, ...]:
-        return self.study.learner.network.hidden or (max(16, 4 * layout_of(self.study).width),)
+        hidden = self.study.learner.network.hidden
+        return (max(16, 4 * layout_of(self.study).width),) if hidden is None else hidden
 
     @property
     def squared(self) -> bool:
@@ -58,10 +60,11 @@ class Perceptron:
 
     def network(self, inputs: int) -> Network:
         layers: list[Trained | Square | Relu] = []
-        for before, units in zip((inputs, *self.hidden), self.hidden, strict=False):
+        widths = (inputs, *self.hidden)
+        for before, units in pairwise(widths):
             layers += [Dense(before, units), Square()] if self.squared else [Dense(before, units), Relu(), Norm(units)]
         heads = tuple(0 if target.range else len(target.classes) for target in self.study.targets.values())
-        return Network((*layers, Dense(self.hidden[-1], layout_of(self.study).width)), inputs, heads)
+        return Network((*layers, Dense(widths[-1], layout_of(self.study).width)), inputs, heads)
 
     def first_parameters(self, state: State) -> Floats:
         """Those of the current model; or of the linear model just fitted, exactly; or random ones."""
@@ -111,7 +114,7 @@ class Perceptron:
             for layer in later
             if isinstance(layer, Affine | LayerNorm)
         ]
-        return {"_current_first": first, "_current_rest": np.concatenate(rest)}
+        return {"_current_first": first, "_current_rest": np.concatenate([[], *rest])}
 
     def _embed(self, linear: Floats, first: Floats, last: Floats, last_bias: Floats) -> None:
         """Two units give each linear score z exactly, as ((1 + g z)^2 - (1 - g z)^2) / 4g. The rest start silent."""

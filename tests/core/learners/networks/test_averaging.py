@@ -11,9 +11,12 @@ from careveil import Model, he
 from careveil.errors import CareveilError, InputError, RefusedError
 from careveil.features import encode
 from careveil.federation import plan_for
+from careveil.federation.simulation import amended
 from careveil.learners import networks
+from tests.core.ensembles.trials import swog
 from tests.core.federation.runs import answers, cohort, dealt, finished, seeded_noise, steps, study_of, trained  # noqa: F401
 from tests.core.learners.figures import figures
+from tests.core.learners.public_cohorts import federated
 
 ALL = ("ill", "grade", "later")
 
@@ -93,9 +96,26 @@ def test_validation_chooses_an_early_round_of_a_run_that_overfits():
     )
 
 
-@pytest.mark.parametrize("activation", ["square", "relu"])
-def test_a_run_starts_from_the_current_model_under_new_scaling(activation):
-    study = study_of(*ALL, learner="mlp", epsilon=None, network={"activation": activation, "hidden": [5, 4]})
+@pytest.mark.neural
+def test_ten_hidden_layers_do_not_collapse_to_one_score_at_the_default_rate():
+    study, matrix = swog()
+    network = {"hidden": [40] * 10, "activation": "relu", "batch_size": 32, "epochs": 5, "mode": "incremental"}
+    study = amended(study, learner={"name": "mlp", "rounds": 10, "holdout": 0, "network": network})
+    said = federated(study, matrix, matrix.patients % 2, epsilon=None).model.predict(matrix.x)
+    assert np.abs(said - matrix.y).mean() < 0.8 * np.abs(matrix.y.mean() - matrix.y).mean()
+
+
+@pytest.mark.neural
+def test_without_a_hidden_layer_averaging_reaches_the_logistic_model():
+    frame, study = cohort(3000), study_of("ill", learner="mlp", epsilon=None, penalty=1, network={"hidden": []})
+    x, model = encode(study, frame).x, trained(study, frame)
+    assert len(model.layers) == 1
+    assert model.predict(x) == pytest.approx(trained(study_of("ill", epsilon=None), frame).predict(x), abs=0.04)
+
+
+@pytest.mark.parametrize(("activation", "hidden"), [("square", [5, 4]), ("relu", [5, 4]), ("square", [])])
+def test_a_run_starts_from_the_current_model_under_new_scaling(activation, hidden):
+    study = study_of(*ALL, learner="mlp", epsilon=None, network={"activation": activation, "hidden": hidden})
     current, later = network_start(dealt(study, cohort(600))).model(), cohort(600, 1).with_columns(pl.col("age") + 9)
     later = later.with_columns(pl.col("later") * 2, pl.when(pl.col("id") % 3 > 0).then("score").alias("score"))
     x = encode(study, cohort(50, 2).drop_nulls()).x
