@@ -15,7 +15,17 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from benchmarks.report import duration, print_table
 from careveil.features import Matrix
 from careveil.study import Study
-from tests.core.learners.public_cohorts import cross_validated, drafted, federated, federated_fit, heart, pooled, table
+from tests.core.learners.public_cohorts import (
+    BRFSS,
+    ROTTERDAM,
+    cross_validated,
+    drafted,
+    federated,
+    federated_fit,
+    heart,
+    pooled,
+    table,
+)
 from tests.needs import SHARED
 
 UNEQUAL = (0.5, 0.3, 0.15, 0.05)
@@ -57,8 +67,8 @@ def public_tables() -> Iterator[list[str]]:
     yield from compared("Heart, 920 rows, 4 hospitals", *heart(), repeats=10)
     for name, file, target, leave_out, repeats in [
         ("WDBC", "wdbc/wdbc.csv", "diagnosis", [], 5),
-        ("Rotterdam, recurrence", "breast_rotterdam/rotterdam.csv", "recur", ["rtime", "dtime", "death"], 5),
-        ("BRFSS", "brfss_2015_heart/heart_disease_health_indicators_BRFSS2015.csv.gz", "HeartDiseaseorAttack", [], 1),
+        ("Rotterdam, recurrence", ROTTERDAM, "recur", ["rtime", "dtime", "death"], 5),
+        ("BRFSS", BRFSS, "HeartDiseaseorAttack", [], 1),
     ]:
         study, matrix = drafted(table(file), target, leave_out=leave_out)
         yield from compared(

@@ -13,18 +13,8 @@ from benchmarks.encrypted_models import bounds, square_network, wdbc
 from benchmarks.genomes import tumour_network
 from careveil import Model
 from tests.core.he.running import ERROR, assert_agrees, connect, encrypted_scores, hard_rows
-from tests.needs import need_module, public_file
-
-
-def cleveland():
-    table = np.genfromtxt(public_file("data/uci_heart/processed.cleveland.data"), delimiter=",")
-    return table[:, :-1], (table[:, -1] > 0) * 1
-
-
-def parkinsons():
-    table = np.genfromtxt(public_file("data/parkinsons/parkinsons.csv"), delimiter=",", skip_header=1)[:, 1:]
-    return np.delete(table, 16, axis=1), table[:, 16].astype(int)
-
+from tests.core.learners.public_cohorts import cleveland, parkinsons
+from tests.needs import need_module
 
 DATA = pytest.mark.parametrize("data", [wdbc, cleveland, parkinsons])
 

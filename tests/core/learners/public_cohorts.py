@@ -16,6 +16,9 @@ from tests.core.federation.runs import rows_at
 from tests.needs import public_file
 
 HEART_COLUMNS = ["age", "sex", "cp", "trestbps", "chol", "fbs", "restecg", "thalach", "exang", "oldpeak"]
+BRFSS = "brfss_2015_heart/heart_disease_health_indicators_BRFSS2015.csv.gz"
+PARKINSONS = "parkinsons/parkinsons.csv"
+ROTTERDAM = "breast_rotterdam/rotterdam.csv"
 
 
 def drafted(frame, target, **options):
@@ -27,12 +30,23 @@ def table(relative):
     return read_table(public_file(f"data/{relative}"))
 
 
+def heart_rows(hospital):
+    return np.genfromtxt(public_file(f"data/uci_heart/processed.{hospital}.data"), delimiter=",")
+
+
+def cleveland():
+    rows = heart_rows("cleveland")
+    return rows[:, :-1], (rows[:, -1] > 0) * 1
+
+
+def parkinsons():
+    frame = table(PARKINSONS).drop("name").cast(pl.Float64)
+    return frame.drop("status").to_numpy(), frame["status"].to_numpy().astype(int)
+
+
 def heart():
     """The study, its matrix, and each row's hospital."""
-    hospitals = [
-        np.genfromtxt(public_file(f"data/uci_heart/processed.{name}.data"), delimiter=",")
-        for name in ("cleveland", "hungarian", "switzerland", "va")
-    ]
+    hospitals = [heart_rows(name) for name in ("cleveland", "hungarian", "switzerland", "va")]
     rows = np.vstack(hospitals)
     frame = pl.DataFrame(rows[:, :10], HEART_COLUMNS).fill_nan(None).with_columns(disease=(rows[:, -1] > 0).astype(int))
     return *drafted(frame, "disease"), np.repeat(np.arange(4), [len(each) for each in hospitals])
