@@ -4,7 +4,7 @@ EXTRAS ?= test
 BIN := $(VENV)/bin
 BENCHMARKS ?= $(filter-out report,$(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py))))
 
-.PHONY: demo test test-servers lint soak fuzz bench bench-peers images proto migration lock
+.PHONY: demo test test-servers lint soak fuzz bench bench-peers papers images proto migration lock
 
 demo: $(VENV)/with-
 	$(BIN)/careveil demo $(ARGS)
@@ -36,6 +36,9 @@ bench: $(VENV)/with-test,neural
 
 bench-peers: $(BIN)/uv
 	for script in benchmarks/peers/*.sh; do PATH="$(abspath $(BIN)):$$PATH" bash $$script || echo "$$script failed" >&2; done
+
+papers: $(VENV)/with-test,neural
+	$(BIN)/python -m benchmarks.papers $(ARGS)
 
 images:
 	deploy/images $(ARGS)
