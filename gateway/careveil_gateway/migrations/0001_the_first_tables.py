@@ -64,6 +64,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("reference", name=op.f("pk_drugs")),
     )
     op.create_table(
+        "holders",
+        sa.Column("name", sa.String(length=32), nullable=False),
+        sa.Column("place", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("patient", sa.String(length=33), nullable=False),
+        sa.Column("what", sa.String(length=32), nullable=False),
+        sa.Column("day", sa.String(length=32), nullable=False),
+        sa.Column("whole", sa.String(length=32), nullable=False),
+        sa.PrimaryKeyConstraint("name", "place", name=op.f("pk_holders")),
+        comment="Each is a Holder of intake/holders.py",
+        sqlite_with_rowid=False,
+    )
+    with op.batch_alter_table("holders", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_holders_patient"), ["patient"], unique=False)
+
+    op.create_table(
         "intake_totals",
         sa.Column("outcome", sa.String(length=16), nullable=False),
         sa.Column("records", sa.BigInteger(), nullable=False),
@@ -102,7 +117,17 @@ def upgrade() -> None:
         sa.Column("key", sa.String(length=32), nullable=False),
         sa.Column("alias", sa.String(length=32), nullable=False),
         sa.Column("change", sa.LargeBinary(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=True, comment="Empty for a consent or a merge, which waits for ever"),
         sa.PrimaryKeyConstraint("key", "alias", name=op.f("pk_waiting")),
     )
     with op.batch_alter_table("waiting", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_waiting_alias"), ["alias"], unique=False)
+        batch_op.create_index(batch_op.f("ix_waiting_since"), ["since"], unique=False)
+
+    op.create_table(
+        "wishes",
+        sa.Column("patient", sa.String(length=32), nullable=False),
+        sa.Column("wish", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("patient", name=op.f("pk_wishes")),
+        comment="Each patient's latest word on training, sealed. Erasure keeps it, or an old permission would count again",
+    )
