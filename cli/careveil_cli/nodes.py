@@ -2,17 +2,21 @@
 
 import re
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from careveil.errors import InputError
-from careveil.service.settings import NODE_NAME, write_settings
+from careveil.service.settings import NODE_NAME, NodeSettings, write_settings
 
 if TYPE_CHECKING:
     from careveil.service.base import StoringService
+    from careveil.service.processes import Loop, Part
+    from careveil_edge.service import Edge
+    from careveil_gateway.service import Gateway
 
 SITE_SERVICES = ("gateway", "edge", "dashboard")
 
@@ -29,6 +33,7 @@ def init_site(
     ports: Sequence[int],
     identifier_system: str | None = None,
     title: str | None = None,
+    lightweight: bool = False,
     **others: dict[str, Any],
 ) -> None:
     """`ports` are those of the gateway, the edge node and the dashboard. `others` are more settings, by service."""
@@ -39,7 +44,8 @@ def init_site(
         sections[service] |= settings
     if title:
         sections["dashboard"]["title"] = title
-    write_settings(directory, {"node": _named(name, directory), **sections})
+    node = _named(name, directory) | ({"lightweight": True} if lightweight else {})
+    write_settings(directory, {"node": node, **sections})
 
 
 def init_cloud(directory: Path, name: str | None, port: int, url: str | None = None) -> None:
@@ -56,45 +62,55 @@ def storing_services(only: str | None) -> list[type["StoringService[Any]"]]:
     return [kind for kind in kinds if only in (None, kind.section)]
 
 
-def site_parts(directory: Path, only: Iterable[str] = ()) -> dict[str, Callable[[], None]]:
-    """What `site serve` runs, each in its own process. Wrong settings are raised here, before any starts."""
-    from careveil.service.processes import serve, until_stopped
-    from careveil_dashboard.service import Dashboard
-    from careveil_edge.service import Edge
-    from careveil_gateway.service import Gateway
+def serve_site(directory: Path, only: Collection[str] = ()) -> None:
+    """Run the site's parts, or those named: each in its own process, or all in this one if the site is lightweight."""
+    from careveil.service.logs import log_to_stderr
+    from careveil.service.processes import run_together, supervise
 
-    def work(edge: Edge) -> None:
-        from careveil_edge import worker
-
-        worker.run(edge, until_stopped())
-
-    parts: dict[str, Callable[[], Callable[[], None]]] = {
-        "gateway": lambda: partial(serve, Gateway(directory)),
-        "edge": lambda: partial(serve, Edge(directory)),
-        "dashboard": lambda: partial(serve, Dashboard(directory)),
-        "worker": lambda: partial(work, Edge(directory)),
-    }
-    chosen = {name: parts[name]() for name in only or parts}
-    return chosen | _streams(directory) if "gateway" in chosen else chosen
+    parts = _site_parts(directory, only or (*SITE_SERVICES, "worker"))
+    if len(parts) > 1 and not NodeSettings.load(directory, "node").lightweight:
+        supervise({name: partial(run_together, {name: part}) for name, part in parts.items()})
+    else:
+        log_to_stderr(next(iter(parts)) if len(parts) == 1 else "site")
+        run_together(parts)
 
 
-def _streams(directory: Path) -> dict[str, Callable[[], None]]:
-    """The MLLP listener and the Kafka consumer, which run beside the gateway where its settings have them."""
-    from careveil.service.processes import until_stopped
-    from careveil_gateway.service import Gateway
+def _site_parts(directory: Path, chosen: Collection[str]) -> dict[str, "Part"]:
+    """Wrong settings are raised here, before any starts. The streams run beside the gateway, if it has them."""
+    from careveil.service.processes import web
 
-    gateway = Gateway(directory)
-    parts: dict[str, Callable[[], None]] = {}
-    if mllp := gateway.settings.mllp:
-        from careveil_gateway.hl7v2.listener import Listener
+    @cache
+    def service(name: str) -> Any:
+        return resolve_name(f"careveil_{name}.service:{name.title()}")(directory)
 
-        parts["MLLP listener"] = lambda: Listener(gateway, mllp).run(until_stopped())
-    if gateway.settings.kafka:
-        from careveil_gateway.kafka.consumer import Consumer
-
-        consumer = Consumer(gateway, gateway.settings.kafka)
-        parts["Kafka consumer"] = lambda: consumer.run(until_stopped())
+    parts: dict[str, Part] = {name: (service(name), web) for name in SITE_SERVICES if name in chosen}
+    if "worker" in chosen:
+        parts["worker"] = service("edge"), _worker
+    if "gateway" in chosen and service("gateway").settings.mllp:
+        parts["MLLP listener"] = service("gateway"), _mllp_listener
+    if "gateway" in chosen and service("gateway").settings.kafka:
+        parts["Kafka consumer"] = service("gateway"), _kafka_consumer
     return parts
+
+
+def _worker(edge: "Edge") -> "Loop":
+    from careveil_edge import worker
+
+    return partial(worker.run, edge)
+
+
+def _mllp_listener(gateway: "Gateway") -> "Loop":
+    from careveil_gateway.hl7v2.listener import Listener
+
+    assert gateway.settings.mllp
+    return Listener(gateway, gateway.settings.mllp).run
+
+
+def _kafka_consumer(gateway: "Gateway") -> "Loop":
+    from careveil_gateway.kafka.consumer import Consumer
+
+    assert gateway.settings.kafka
+    return Consumer(gateway, gateway.settings.kafka).run
 
 
 def cloud_parts(directory: Path, with_workers: bool = True) -> dict[str, Callable[[], None]]:

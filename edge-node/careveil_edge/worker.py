@@ -54,6 +54,7 @@ def run_jobs(edge: Edge, stop: threading.Event, carry_on: Callable[[], bool] = l
     """Do jobs as they come. On starting, and after each midnight, everyone who is out of date is rescored."""
     day: date | None = None
     while not stop.is_set() and carry_on():
+        edge.settings.heartbeat.beat("jobs")
         try:
             if (today := edge.now().date()) != day:
                 with edge.database.write() as connection:

@@ -112,6 +112,9 @@ class Service(Generic[S]):
         """The metrics that are read when Prometheus asks. They are public, so none may say anything of a patient."""
         return []
 
+    def rest(self) -> None:
+        """The process is idle: drop what takes much memory and is quickly had again."""
+
     def stop_waiting(self) -> None:
         """The server is stopping: end the requests that only wait."""
 
@@ -206,6 +209,10 @@ class StoringService(Service[S]):
             gauge("careveil_database_up", "Whether the database answers", bool(found)),
             gauge("careveil_disk_free_bytes", "Room in the service's folder", shutil.disk_usage(self.home).free),
         ]
+
+    def rest(self) -> None:
+        if "database" in self.__dict__ and self.database.file:
+            self.database.engine.dispose()  # Each of SQLite's connections has a cache of its own.
 
     def after_restore(self, connection: Connection) -> None:
         """Make an older state safe to go on from, in the transaction that restores it."""

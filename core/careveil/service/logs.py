@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from flask import g, has_request_context
@@ -10,6 +11,8 @@ from flask import g, has_request_context
 from careveil.errors import CareveilError
 
 REQUEST_ID = "X-Request-Id"
+
+_part = ContextVar[str]("part")
 
 
 def request_id() -> str | None:
@@ -28,7 +31,7 @@ class JsonLines(logging.Formatter):
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
-            "service": self._service,
+            "service": _part.get(self._service),
             "message": record.getMessage(),
             **getattr(record, "fields", {}),
         }
@@ -38,6 +41,11 @@ class JsonLines(logging.Formatter):
             line["error"] = str(error) if isinstance(error, CareveilError) else type(error).__name__
             line["stack"] = [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(error.__traceback__)]
         return json.dumps(line)
+
+
+def log_as(part: str) -> None:
+    """Name this thread's lines, in a process that runs several parts."""
+    _part.set(part)
 
 
 def log_to_stderr(service: str) -> None:

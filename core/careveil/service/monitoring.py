@@ -16,7 +16,6 @@ from careveil.service.logs import REQUEST_ID
 
 log = logging.getLogger(__name__)
 
-_REQUESTS = Histogram("careveil_request_seconds", "Time to answer a request", ["service", "route", "status"])
 # Any other text could be an identifier, which must not reach a log. This is the form of nginx's ids too.
 _REQUEST_ID = re.compile(r"[0-9a-f]{32}")
 _FRESH_SECONDS = 1
@@ -56,7 +55,9 @@ class _Measured:
 
 
 def monitor(app: Flask, service: str, check_ready: Callable[[], None], measure: Callable[[], list[Metric]]) -> None:
-    measured = _Measured(measure)
+    measured, labels = _Measured(measure), ["service", "route", "status"]
+    # Not in the process's registry, or each service of a site would report the others' requests too.
+    requests = Histogram("careveil_request_seconds", "Time to answer a request", labels, registry=None)
 
     @app.before_request
     def start() -> None:
@@ -70,7 +71,7 @@ def monitor(app: Flask, service: str, check_ready: Callable[[], None], measure: 
         rule = request.url_rule
         route = f"{request.method} {rule.rule}" if rule else "unmatched"
         seconds = time.perf_counter() - g.started
-        _REQUESTS.labels(service, route, response.status_code).observe(seconds)
+        requests.labels(service, route, response.status_code).observe(seconds)
         if rule is None or rule.rule not in PROBES:
             fields = {"route": route, "status": response.status_code, "ms": round(seconds * 1000, 1)}
             log.info("answered", extra={"fields": fields})
@@ -96,4 +97,5 @@ def monitor(app: Flask, service: str, check_ready: Callable[[], None], measure: 
     @public
     def metrics() -> Response:
         """Prometheus metrics."""
-        return Response(generate_latest() + generate_latest(measured), content_type=CONTENT_TYPE_LATEST)
+        text = generate_latest() + generate_latest(requests) + generate_latest(measured)
+        return Response(text, content_type=CONTENT_TYPE_LATEST)

@@ -125,6 +125,8 @@ class NodeSettings(Section):
     """
     ca_file: Path | None = None
     """The private authority behind the node's own services and its sign-in provider. Left out: the machine's."""
+    lightweight: bool = False
+    """`site serve` runs its parts in one process. That takes less memory, and they share a core and any crash."""
     sign_in: SignInSettings | None = None
     events: EventSettings | None = None
 

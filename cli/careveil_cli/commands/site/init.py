@@ -17,12 +17,14 @@ from careveil_cli.terminal import NEW_DIRECTORY, say
     show_default=True,
     help="The gateway's port; the edge node and the dashboard take the next two. 0 picks free ones.",
 )
-def command(directory: Path, name: str | None, identifier_system: str | None, port: int) -> None:
+@click.option("--lightweight", is_flag=True, help="For a small machine: serve from one process, in less memory.")
+def command(directory: Path, name: str | None, identifier_system: str | None, port: int, lightweight: bool) -> None:
     """Set up a site in DIRECTORY, which will hold its settings, keys and records."""
     from careveil_cli.nodes import free_ports, init_site
     from careveil_gateway.service import Gateway
 
-    init_site(directory, name, range(port, port + 3) if port else free_ports(3), identifier_system)
+    ports = range(port, port + 3) if port else free_ports(3)
+    init_site(directory, name, ports, identifier_system, lightweight=lightweight)
     # The pseudonym key is made now, so that `redact --site` never writes anything.
     with closing(Gateway(directory)) as gateway:
         gateway.keys  # noqa: B018

@@ -15,7 +15,6 @@ from careveil_cli.terminal import DIRECTORY
 )
 def command(directory: Path, only: tuple[str, ...]) -> None:
     """Run the site until Ctrl-C: gateway, edge node, dashboard and worker."""
-    from careveil.service.processes import supervise
-    from careveil_cli.nodes import site_parts
+    from careveil_cli.nodes import serve_site
 
-    supervise(site_parts(directory, only))
+    serve_site(directory, only)
