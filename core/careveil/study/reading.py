@@ -54,7 +54,7 @@ def parse_study(text: str, name: str = "the study") -> Study:
     if not isinstance(found.data, dict):
         raise InputError(f"{name} is not a study, which has name, features and targets; `study init` drafts one")
     privacy = found.data.get("privacy")
-    if isinstance(privacy, dict) and str(privacy.get("epsilon")).lower() == "none":
+    if isinstance(privacy, dict) and str(privacy.get("epsilon", "")).lower() == "none":
         privacy["epsilon"] = None
     problems = found.problems
     try:

@@ -25,6 +25,12 @@ def test_privacy_is_on_and_the_study_unreviewed_unless_it_says_otherwise():
     assert (study.privacy.epsilon, study.privacy.delta, study.reviewed) == (3, 1e-6, False)
 
 
+@pytest.mark.parametrize("section", ["{}", "{aggregation: ckks}", "{delta: 1e-7, min_sites: 4}"])
+def test_privacy_stays_on_when_its_section_names_no_epsilon(section):
+    study = parse_study(f"{SMALL}privacy: {section}")
+    assert study.privacy.epsilon == parse_study(dump_study(study)).privacy.epsilon == 3
+
+
 @pytest.mark.parametrize("word", ["none", "None", "null"])
 def test_epsilon_none_turns_privacy_off(word):
     assert parse_study(f"{SMALL}privacy: {{epsilon: {word}}}").privacy.epsilon is None
