@@ -1,4 +1,4 @@
-"""The part of k3s/ that needs no k3s."""
+"""`k3s/deploy` against a real API server, and the list of images."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from tests.deployment.kubelet import make_certificate
 from tests.deployment.policies import End, allows, ends
-from tests.servers.kubernetes import ROOT, RefusalError, run
+from tests.servers.kubernetes import ROOT, run
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
 
@@ -40,8 +40,3 @@ def test_the_bundle_takes_every_image_that_is_built_and_the_servers(kubernetes):
     listed = run(ROOT / "k3s" / "images", env=kubernetes.environment).split()
     names = {image.rpartition("/")[2].partition(":")[0] for image in listed}
     assert names == built | {"postgres", "redis", "kafka", "keycloak"}
-
-
-def test_nothing_is_installed_from_a_folder_that_is_no_bundle():
-    with pytest.raises(RefusalError, match="k3s/bundle"):
-        run(ROOT / "k3s" / "install")

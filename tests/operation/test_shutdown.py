@@ -43,7 +43,7 @@ def test_a_long_poll_is_answered_when_the_cloud_stops(tmp_path):
     with Serving(tmp_path, in_own_process=True, runs={"poll_seconds": 30}) as serving, ThreadPoolExecutor() as pool:
         site = serving.site("north")
         revision = news.fetch(site).revision
-        [server] = [it for part in serving.process.children() for it in part.children()]
+        [server] = [it for it in serving.process.children() if it.net_connections("tcp")]
         watchers = server.num_threads()
 
         def poll():
