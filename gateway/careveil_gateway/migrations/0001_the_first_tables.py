@@ -40,7 +40,7 @@ def upgrade() -> None:
             "name",
             sa.String(length=32),
             nullable=False,
-            comment="A resource's type and id, or a type that the sender sends",
+            comment="A type and id, a type that the sender sends, or its other name",
         ),
         sa.Column("server", sa.String(length=32), nullable=False),
         sa.Column("sender", sa.String(length=32), nullable=False),
@@ -129,5 +129,5 @@ def upgrade() -> None:
         sa.Column("patient", sa.String(length=32), nullable=False),
         sa.Column("wish", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("patient", name=op.f("pk_wishes")),
-        comment="Each patient's latest word on training, sealed. Erasure keeps it, or an old permission would count again",
+        comment="The latest word on training, sealed. Erasure keeps it, or an old permission would count again",
     )
