@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
 BIN := $(VENV)/bin
-BENCHMARKS ?= $(filter-out report,$(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py))))
+BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))) \
+	$(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
 
 .PHONY: demo test test-servers lint soak fuzz bench bench-peers papers images proto migration lock
 
