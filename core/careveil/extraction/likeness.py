@@ -1,6 +1,6 @@
 """How close a substitute has come to the model. Each measure runs from 0 to 1."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -66,6 +66,14 @@ def real_splits(model: Model) -> set[Split]:
     low, high = model.preprocessing.box
     tests = ((int(tree.feature[n]), float(tree.threshold[n])) for tree in forest.trees for n in tree.splits)
     return {(feature, cut) for feature, cut in tests if low[feature] <= cut < high[feature]}
+
+
+def partings(splits: Iterable[Split], rows: Floats) -> list[tuple[int, int]]:
+    """Each split as its feature and the number of rows that it sends left, in order and without repeats.
+
+    No answer can tell apart two cut points with no patient between them, and for a copy either will do.
+    """
+    return list(dict.fromkeys((feature, int((rows[:, feature] <= cut).sum())) for feature, cut in splits))
 
 
 def recovered(real: Collection[object], ranked: Sequence[object]) -> float:

@@ -52,7 +52,8 @@ class _Target:
         agreement, best = max(judged, key=lambda pair: pair[0])
         importance = best.importance[: rows.shape[1]]
         features = np.argsort(-importance)[: np.count_nonzero(importance)].tolist()
-        recovered = likeness.recovered(self.leading, features), likeness.recovered(self.splits, trees.splits)
+        real, guessed = (likeness.partings(splits, self._test) for splits in (self.splits, trees.splits))
+        recovered = likeness.recovered(self.leading, features), likeness.recovered(real, guessed)
         return _Trial(best.family, agreement, *recovered)
 
     def _inputs(self, rows: Floats) -> Floats:

@@ -52,6 +52,13 @@ def test_real_splits_are_told_from_decoys_given_enough_queries():
     assert all(point.agreement < 0.95 for point in findings.points if point.queries <= findings.quota)
 
 
+def test_decoys_hide_no_split_of_a_feature_that_has_two_values():
+    cuts = [np.sort([0.3, -0.2, *np.linspace(-0.9, 0.9, 14)])] * 6
+    rows = np.random.default_rng(0).choice([-1.0, 1.0], (90, 6))
+    findings = audit(stumps(), rows, cuts=cuts, most_queries=20, repeats=1)
+    assert next(point for point in reversed(findings.points) if point.source == "Real patients").splits == 1
+
+
 def test_no_more_real_patients_are_asked_than_are_left_after_the_test_rows():
     findings = audit(network(), patients(30), most_queries=30, repeats=1)
     most = {point.source: point.queries for point in findings.points}
