@@ -48,8 +48,8 @@ def init_site(
     write_settings(directory, {"node": node, **sections})
 
 
-def init_cloud(directory: Path, name: str | None, port: int, url: str | None = None) -> None:
-    cloud = _listening_on(port) | ({"url": url} if url else {})
+def init_cloud(directory: Path, name: str | None, port: int, url: str | None = None, **others: str) -> None:
+    cloud = _listening_on(port) | ({"url": url} if url else {}) | others
     write_settings(directory, {"node": _named(name, directory), "cloud": cloud})
 
 

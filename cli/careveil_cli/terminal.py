@@ -1,17 +1,44 @@
 """What commands share: results go to standard output, progress and messages to standard error."""
 
 import getpass
+import os
+import pwd
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+
+class _NodeDirectory(click.Path):
+    """Keys are written for their writer alone, so a command run as root would lock the node out of its own files."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = super().convert(value, param, ctx)
+        directory = Path(value)
+        if not directory.exists() or (owner := directory.stat().st_uid) == os.geteuid():
+            return path
+        name = f"#{owner}"
+        with suppress(KeyError):
+            name = pwd.getpwuid(owner).pw_name
+        if not os.access(directory, os.R_OK | os.X_OK):
+            raise click.ClickException(
+                f"{directory} belongs to the user {name}; run this as that user, or hand it over with `chown -R`"
+            )
+        if os.geteuid() == 0:
+            raise click.ClickException(
+                f"{directory} belongs to the user {name}, who could not read what root writes there; "
+                f"run this with `sudo -u '{name}'`"
+            )
+        return path
+
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
-NEW_DIRECTORY = click.Path(file_okay=False, path_type=Path)
+DIRECTORY = _NodeDirectory(exists=True, file_okay=False, readable=False, path_type=Path)
+NEW_DIRECTORY = _NodeDirectory(file_okay=False, readable=False, path_type=Path)
 
 
 def say(message: str) -> None:

@@ -19,13 +19,14 @@ class Cloud(StoringService[CloudSettings]):
     lasting_keys = ("audit", "signing")
 
     @cached_property
-    def signing_key(self) -> Ed25519PrivateKey:
+    def first_key(self) -> Ed25519PrivateKey:
+        """Signs what the cloud stores. What sites get is signed by `sites.signing`, with the present key."""
         return Ed25519PrivateKey.from_private_bytes(self.secret("signing"))
 
     @cached_property
-    def public_key(self) -> bytes:
-        """What sites pin when they enrol."""
-        return self.signing_key.public_key().public_bytes_raw()
+    def id(self) -> bytes:
+        """Names this cloud in sites' requests, whatever key it signs with."""
+        return self.first_key.public_key().public_bytes_raw()
 
     @cached_property
     def changes(self) -> Changes:

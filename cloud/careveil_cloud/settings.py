@@ -1,5 +1,7 @@
 """The `[cloud]` section of the settings."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from careveil.service.heartbeat import Heartbeat
@@ -13,6 +15,8 @@ from careveil_cloud.stores.settings import StoreSettings
 class CloudSettings(ServiceSettings):
     threads: int = Field(default=512, ge=2)
     """Each site keeps one waiting, and one more for each run that it is in. They are started as needed."""
+    tls_authority: Path | None = None
+    """The private authority that issued the certificate which sites see. Invitations carry it to them."""
     heartbeat: Heartbeat = Heartbeat()
     runs: RunSettings = RunSettings()
     jobs: JobSettings = JobSettings()

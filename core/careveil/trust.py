@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import ipaddress
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from typing import Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -12,14 +13,16 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from google.protobuf.message import DecodeError, Message
 
 from careveil.errors import InputError, RefusedError
-from careveil.wire.federation_pb2 import Invitation, Signed, SiteKeys
+from careveil.wire.federation_pb2 import Invitation, Signed, SiteKeys, Succession
 
 M = TypeVar("M", bound=Message)
 
-Purpose = Literal["request", "enrolment", "rotation", "release", "circuit", "surrogates"]
+Purpose = Literal["request", "enrolment", "rotation", "succession", "release", "circuit", "surrogates"]
 """Signed with the content, so that a signature made for one purpose serves no other."""
 
 PROTOBUF = "application/x-protobuf"
+CLOUD_KEY = "Careveil-Key"
+"""The header in which the cloud names its present key. It proves nothing, and tells a site when to ask for proof."""
 KEY_BYTES = 32
 _INVITATION_PREFIX = "careveil1-"
 
@@ -56,6 +59,14 @@ def site_fingerprint(keys: SiteKeys) -> str:
     return fingerprint(keys.signing_key, keys.exchange_key)
 
 
+def latest_key(pinned: bytes, succession: Succession) -> bytes:
+    """The last key to which signatures lead from `pinned`. Keys before `pinned` have no say."""
+    for signed in succession.keys:
+        if is_signed_by(pinned, "succession", signed):
+            pinned = signed.content
+    return pinned
+
+
 @dataclass(frozen=True)
 class RequestSignature:
     """A site's proof that it made this request, to this cloud, at this time.
@@ -67,24 +78,28 @@ class RequestSignature:
     time: int
     body_sha256: str
     signature: bytes = b""
+    nonce: str = field(default_factory=lambda: secrets.token_hex(16))
+    """Tells a request that the site makes again from a copy that someone else sends."""
 
     SCHEME = "Careveil-Site"
 
-    def statement(self, cloud_key: bytes, method: str, target: str) -> bytes:
+    def statement(self, cloud_id: bytes, method: str, target: str) -> bytes:
         """What is signed. `target` is the path and query, without any prefix that a proxy adds."""
-        return "\n".join([cloud_key.hex(), self.site, str(self.time), self.body_sha256, method, target]).encode()
+        parts = [cloud_id.hex(), self.site, str(self.time), self.nonce, self.body_sha256, method, target]
+        return "\n".join(parts).encode()
 
     def to_header(self) -> str:
-        return f"{self.SCHEME} {self.site}.{self.time}.{self.body_sha256}.{self.signature.hex()}"
+        return f"{self.SCHEME} {self.site}.{self.time}.{self.nonce}.{self.body_sha256}.{self.signature.hex()}"
 
     @classmethod
     def from_header(cls, header: str) -> Self | None:
         scheme, _, fields = header.partition(" ")
         try:
-            site, time, body_sha256, signature = fields.split(".")
-            return cls(site, int(time), body_sha256, bytes.fromhex(signature)) if scheme == cls.SCHEME else None
+            site, time, nonce, body_sha256, signature = fields.split(".")
+            found = cls(site, int(time), body_sha256, bytes.fromhex(signature), nonce)
         except ValueError:
             return None
+        return found if scheme == cls.SCHEME else None
 
 
 def invitation_to_text(invitation: Invitation) -> str:
@@ -101,7 +116,7 @@ def invitation_from_text(text: str) -> Invitation:
         invitation = parse(Invitation, base64.urlsafe_b64decode(text.removeprefix(_INVITATION_PREFIX) + "=="))
     except ValueError:
         raise problem from None
-    if len(invitation.cloud_key) != KEY_BYTES or len(invitation.secret) != KEY_BYTES:
+    if {len(invitation.cloud_id), len(invitation.cloud_key), len(invitation.secret)} != {KEY_BYTES}:
         raise problem
     return invitation
 
@@ -111,7 +126,7 @@ def is_protected(url: str) -> bool:
     try:
         parts = urlsplit(url)
         host = parts.hostname or ""
-        return (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and _is_loopback(host))
+        return (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and is_loopback(host))
     except ValueError:
         return False
 
@@ -124,5 +139,8 @@ def check_cloud_address(url: str) -> None:
         )
 
 
-def _is_loopback(host: str) -> bool:
-    return host == "localhost" or ipaddress.ip_address(host).is_loopback
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -45,7 +45,7 @@ class Dashboard(Service[DashboardSettings]):
 
     def answer_failure(self, failure: Failure) -> ResponseReturnValue:
         if failure.status == 401:
-            return redirect(url_for("sign_in.form"), 303)
+            return redirect(url_for("sign_in.form", notice="unsaved" if request.method == "POST" else None), 303)
         page = render_template("failure.html", failure=failure, can_retry=request.method == "GET")
         return page, failure.status, failure.headers
 

@@ -115,7 +115,7 @@ def test_every_hop_is_encrypted_and_checked(network, open_site):
 
         for url in urls.values():
             for trusted in (None, network.consortium.file):
-                with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+                with pytest.raises(UnavailableError, match="has a certificate that is refused"):
                     Neighbour("service", str(url), ca_file=trusted).call("GET", "/healthz", token)
             with pytest.raises(UnavailableError):
                 Neighbour("service", str(url.copy_with(scheme="http"))).call("GET", "/healthz", token)
@@ -124,7 +124,7 @@ def test_every_hop_is_encrypted_and_checked(network, open_site):
 
 
 def test_a_cloud_under_another_authority_or_name_is_refused(network, open_site):
-    with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(UnavailableError, match="has a certificate that is refused"):
         open_site("east", ca_file=str(network.hospital.file))
     with pytest.raises(UnavailableError, match="Hostname mismatch"):
         open_site("west", url=f"https://localhost:{network.proxy.port}")

@@ -1,4 +1,4 @@
-from sqlalchemy import BigInteger, Column, ForeignKey, String, Table
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, LargeBinary, String, Table
 
 from careveil_cloud.schema import metadata
 
@@ -18,4 +18,13 @@ quota_use = Table(
     Column("used", BigInteger, nullable=False),
     # This site's own quota, where it differs from the model's.
     Column("patients", BigInteger),
+)
+
+# The replies that were charged for and given at once, by the hash of their keys and request.
+paid_replies = Table(
+    "paid_replies",
+    metadata,
+    Column("request", String(64), primary_key=True),
+    Column("made", Double, nullable=False, index=True),
+    Column("reply", LargeBinary, nullable=False),
 )

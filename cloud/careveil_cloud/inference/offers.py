@@ -2,7 +2,6 @@
 
 from sqlalchemy import Connection, select
 
-from careveil import trust
 from careveil.errors import ConflictError, InputError
 from careveil.service.database import upsert
 from careveil.wire.serving_pb2 import CircuitOffer, Listing
@@ -11,6 +10,7 @@ from careveil_cloud.inference import evaluation, orders
 from careveil_cloud.inference.tables import circuits
 from careveil_cloud.registry import models
 from careveil_cloud.service import Cloud
+from careveil_cloud.sites import signing
 
 BATCHES = tuple(2**power for power in range(15))
 
@@ -25,7 +25,8 @@ def offer(cloud: Cloud, site: str, name: str, batch: int) -> CircuitOffer:
     if spec is None:
         spec = _compile(cloud, found, batch)
     listing = Listing(model=name, version=found.version, batch=batch, spec=spec)
-    signed = trust.sign(cloud.signing_key, "circuit", listing.SerializeToString())
+    with cloud.database.read() as connection:
+        signed = signing.sign(cloud, connection, "circuit", listing.SerializeToString())
     return CircuitOffer(listing=signed.content, signature=signed.signature, remaining=remaining)
 
 

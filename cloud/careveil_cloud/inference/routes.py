@@ -8,14 +8,14 @@ from careveil import trust
 from careveil.errors import ConflictError, TooLargeError
 from careveil.service.access import guard
 from careveil.wire.serving_pb2 import KeyUpload
-from careveil_cloud.hosting import quotas
+from careveil_cloud.hosting import quotas, replies
 from careveil_cloud.inference import evaluation, key_sets, offers
 from careveil_cloud.inference.key_sets import KeySet
 from careveil_cloud.jobs import broker, store
 from careveil_cloud.jobs.routes import Status
 from careveil_cloud.registry import models
 from careveil_cloud.service import Cloud
-from careveil_cloud.sites.guard import answer, check_site, current_site, from_site
+from careveil_cloud.sites.guard import answer, check_site, current_site, from_site, from_site_repeatable
 
 blueprint = APIBlueprint("inference", __name__, url_prefix="/api/v1")
 
@@ -56,20 +56,26 @@ def upload_keys() -> dict[str, str]:
 
 
 @blueprint.post("/keys/<keys_id>/evaluations")
-@from_site
+@from_site_repeatable
 def evaluate(keys_id: str) -> Response:
-    """The encrypted reply to an encrypted request for a few patients."""
-    cloud = Cloud.current()
+    """The encrypted reply to an encrypted request for a few patients. The same request sent again is charged once."""
+    cloud, body = Cloud.current(), request.get_data()
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
-        is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 1)
+        is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
+        if keys.model and is_metered:
+            if paid := replies.find(connection, _request_id(keys, body)):
+                return Response(paid, content_type=trust.PROTOBUF)
+            quotas.require(connection, keys.model, keys.site, 1)
     with _SECONDS.time():
-        evaluated = evaluation.evaluate(cloud, keys, request.get_data(), MOST_PATIENTS_AT_ONCE)
+        evaluated = evaluation.evaluate(cloud, keys, body, MOST_PATIENTS_AT_ONCE)
     if evaluated.reply is None:
         raise TooLargeError(f"a request for more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
     if keys.model and is_metered:
         # Charged after the work, so that a bad request is free, and on disk before the reply leaves.
         with cloud.database.write() as connection:
+            if not replies.add(connection, request_id := _request_id(keys, body), evaluated.reply):
+                return Response(replies.find(connection, request_id), content_type=trust.PROTOBUF)
             quotas.charge(connection, keys.model, keys.site, evaluated.capacity)
     return Response(evaluated.reply, content_type=trust.PROTOBUF)
 
@@ -83,7 +89,7 @@ def submit(keys_id: str) -> Status:
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
         is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
-    job_id = hashlib.sha256(keys.name.encode() + body).hexdigest()
+    job_id = _request_id(keys, body)
     broker.require(cloud, job_id)
     capacity = evaluation.evaluate(cloud, keys, body, most_rows=0).capacity
     arguments = {"version": 1, "keys": keys.id, "model": keys.model, "charged": capacity if is_metered else 0}
@@ -98,3 +104,7 @@ def submit(keys_id: str) -> Status:
     if is_new:
         broker.wake(cloud)
     return Status.of(job)
+
+
+def _request_id(keys: KeySet, body: bytes) -> str:
+    return hashlib.sha256(keys.name.encode() + body).hexdigest()

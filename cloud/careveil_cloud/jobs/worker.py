@@ -12,6 +12,7 @@ from sqlalchemy.exc import OperationalError
 
 from careveil.errors import CareveilError, UnavailableError
 from careveil.service.failures import describe
+from careveil_cloud.hosting import replies
 from careveil_cloud.jobs import store
 from careveil_cloud.jobs.broker import TAKE_JOB, celery_app, wake
 from careveil_cloud.jobs.store import Job
@@ -52,6 +53,7 @@ def run(cloud: Cloud, name: str) -> None:
         try:
             with cloud.database.write() as connection:
                 store.remove_expired(connection, cloud.settings.jobs)
+                replies.remove_expired(connection)
             was_woken = not busy.locked() and wake_for_waiting(cloud)
         finally:
             if not (was_woken or busy.locked()):

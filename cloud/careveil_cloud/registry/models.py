@@ -71,7 +71,7 @@ def add(
         "sha256": hashlib.sha256(offered).hexdigest(),
         "provenance": json.dumps(dict(provenance)),
     }
-    release = trust.sign(cloud.signing_key, "release", Release(format=1, **described).SerializeToString())
+    release = trust.sign(cloud.first_key, "release", Release(format=1, **described).SerializeToString())
     stored = {"created": time.time(), "release": release.SerializeToString(), "offered": offered, "withheld": withheld}
     connection.execute(insert(versions), described | stored)
     cloud.audit.record(connection, user, "model.add", model=name, version=version)
@@ -155,7 +155,7 @@ def ask_for_surrogates(cloud: Cloud, change: Change, name: str, version: int) ->
 
 
 def keep_surrogates(cloud: Cloud, change: Change, found: Version, content: bytes) -> None:
-    signed = trust.sign(cloud.signing_key, "surrogates", content).SerializeToString()
+    signed = trust.sign(cloud.first_key, "surrogates", content).SerializeToString()
     change.connection.execute(update(versions).where(_is(found.name, found.version)).values(surrogates=signed))
     change.announce(NEWS)
 

@@ -6,6 +6,7 @@ from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil_cloud.registry import models
 from careveil_cloud.service import Cloud
+from careveil_cloud.sites import signing
 from careveil_cloud.sites.guard import answer, current_site, from_site
 
 blueprint = APIBlueprint("registry", __name__, url_prefix="/api/v1")
@@ -23,16 +24,21 @@ class Current(BaseModel):
 @from_site
 def release(name: str, version: int) -> Response:
     """A `Download`: what a site may have of a model, with the cloud's signature."""
-    with Cloud.current().database.read() as connection:
-        return answer(models.download(connection, models.find(connection, name, version, site=current_site())))
+    cloud = Cloud.current()
+    with cloud.database.read() as connection:
+        download = models.download(connection, models.find(connection, name, version, site=current_site()))
+        download.release.CopyFrom(signing.sign_stored(cloud, connection, "release", download.release))
+    return answer(download)
 
 
 @blueprint.get("/releases/<name>/<int:version>/surrogates")
 @from_site
 def surrogates(name: str, version: int) -> Response:
     """A `Signed` whose content is the version's surrogates, as JSON."""
-    with Cloud.current().database.read() as connection:
-        return answer(models.surrogates(connection, models.find(connection, name, version, site=current_site())))
+    cloud = Cloud.current()
+    with cloud.database.read() as connection:
+        stored = models.surrogates(connection, models.find(connection, name, version, site=current_site()))
+        return answer(signing.sign_stored(cloud, connection, "surrogates", stored))
 
 
 @blueprint.get("/models")

@@ -10,7 +10,8 @@ from careveil.wire.federation_pb2 import Decision, RunRequest, Turn
 from careveil_cloud.runs import polls, status, submission
 from careveil_cloud.runs.state import Options
 from careveil_cloud.service import Cloud
-from careveil_cloud.sites.guard import answer, current_site, from_site
+from careveil_cloud.sites.enrolment import note_call
+from careveil_cloud.sites.guard import answer, current_site, from_site, from_site_repeatable
 
 blueprint = APIBlueprint("runs", __name__, url_prefix="/api/v1")
 
@@ -83,7 +84,10 @@ def cancel(run: str) -> status.Status:
 @from_site
 def news() -> Response:
     """The site's `News`. With `?after=REVISION`, it waits a while for something newer."""
-    return answer(polls.news(Cloud.current(), current_site(), request.args.get("after", type=int)))
+    cloud, site, after = Cloud.current(), current_site(), request.args.get("after", type=int)
+    if after is not None:
+        note_call(cloud, site)
+    return answer(polls.news(cloud, site, after))
 
 
 @blueprint.get("/offers/<run>")
@@ -102,9 +106,9 @@ def decide(run: str) -> Response:
 
 
 @blueprint.post("/offers/<run>/exchange")
-@from_site
+@from_site_repeatable
 def exchange(run: str) -> Response:
-    """A `Turn`, answered with an `Instruction` once there is one."""
+    """A `Turn`, answered with an `Instruction` once there is one. A step takes one answer from each site."""
     return answer(polls.exchange(Cloud.current(), current_site(), run, trust.parse(Turn, request.get_data())))
 
 

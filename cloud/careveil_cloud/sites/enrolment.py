@@ -14,10 +14,12 @@ from careveil import trust
 from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError
 from careveil.service.database import upsert
 from careveil.service.settings import NODE_NAME
+from careveil.service.tls import certificates_in
 from careveil.wire.federation_pb2 import Enrolment, Invitation, Signed, SiteKeys
 from careveil_cloud.changes import NEWS
 from careveil_cloud.runs.tables import members, runs
 from careveil_cloud.service import Cloud
+from careveil_cloud.sites import signing
 from careveil_cloud.sites.tables import invitations, sites
 from careveil_cloud.stores.tables import stores
 
@@ -28,6 +30,8 @@ class Site:
     fingerprint: str
     enrolled: datetime
     revoked: bool
+    seen: datetime | None
+    """When its worker last called, to within a minute."""
 
 
 def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(days=7), replace: bool = False) -> str:
@@ -39,6 +43,9 @@ def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(d
         raise InputError(f'a site\'s name is 1 to 63 small letters, digits and hyphens, found "{site}"')
     trust.check_cloud_address(cloud.settings.base_url)
     secret = secrets.token_bytes(trust.KEY_BYTES)
+    invitation = Invitation(url=cloud.settings.base_url, site=site, secret=secret, cloud_id=cloud.id)
+    if cloud.settings.tls_authority:
+        invitation.tls_authority = certificates_in(cloud.directory / cloud.settings.tls_authority)
     values = {"secret_sha256": _digest(secret), "expires": time.time() + lifetime.total_seconds(), "used_by": None}
     with cloud.database.write() as connection:
         if not replace and connection.scalar(select(sites.c.name).where(sites.c.name == site)):
@@ -46,7 +53,7 @@ def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(d
         statement = upsert(connection, invitations).values(site=site, **values)
         connection.execute(statement.on_conflict_do_update(index_elements=["site"], set_=values))
         cloud.audit.record(connection, user, "site.invite", site=site)
-    invitation = Invitation(url=cloud.settings.base_url, site=site, cloud_key=cloud.public_key, secret=secret)
+        invitation.cloud_key = signing.public_key(cloud, connection)
     return trust.invitation_to_text(invitation)
 
 
@@ -59,8 +66,16 @@ def enrol(cloud: Cloud, enrolment: Enrolment) -> None:
         invitation = connection.execute(select(invitations).where(presented).with_for_update()).one_or_none()
         if invitation is not None and invitation.used_by == fingerprint:
             return
-        if invitation is None or invitation.used_by or invitation.expires < time.time():
-            raise RefusedError("the invitation has been used, withdrawn or has expired; ask for a new one")
+        if invitation is None:
+            raise RefusedError("the invitation has been withdrawn, or replaced by a later one; ask for a new one")
+        if invitation.used_by:
+            raise RefusedError(
+                f"the invitation for {keys.site} has been used, by the key {invitation.used_by}; "
+                "if that key is not your hospital's, tell the cloud's admin at once"
+            )
+        if invitation.expires < time.time():
+            end = datetime.fromtimestamp(invitation.expires, UTC)
+            raise RefusedError(f"the invitation expired at {end:%Y-%m-%d %H:%M} UTC; ask for a new one")
         connection.execute(update(invitations).where(presented).values(used_by=fingerprint))
         values = {
             "signing_key": keys.signing_key,
@@ -105,6 +120,16 @@ def revoke(cloud: Cloud, site: str, user: str) -> None:
         change.announce(NEWS)
 
 
+def note_call(cloud: Cloud, site: str) -> None:
+    """At most one write in half a minute for each site."""
+    now = time.time()
+    with cloud.database.read() as connection:
+        seen = connection.scalar(select(sites.c.seen).where(sites.c.name == site))
+    if seen is None or seen < now - 30:
+        with cloud.database.write() as connection:
+            connection.execute(update(sites).where(sites.c.name == site).values(seen=now))
+
+
 def enrolled_keys(connection: Connection, names: Iterable[str] | None = None) -> dict[str, SiteKeys]:
     """The public keys of the sites that are enrolled and not revoked, in the order of their names."""
     query = select(sites).where(sites.c.revoked.is_(None))
@@ -122,6 +147,7 @@ def list_sites(connection: Connection) -> list[Site]:
             trust.fingerprint(row.signing_key, row.exchange_key),
             datetime.fromtimestamp(row.enrolled, UTC),
             row.revoked is not None,
+            row.seen and datetime.fromtimestamp(row.seen, UTC),
         )
         for row in connection.execute(select(sites).order_by(sites.c.name))
     ]

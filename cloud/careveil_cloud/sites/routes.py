@@ -5,7 +5,7 @@ from careveil import trust
 from careveil.service.access import public
 from careveil.wire.federation_pb2 import Enrolment, Signed
 from careveil_cloud.service import Cloud
-from careveil_cloud.sites import enrolment
+from careveil_cloud.sites import enrolment, signing
 from careveil_cloud.sites.guard import answer, check_signature, current_site, from_site, presented_signature
 
 blueprint = APIBlueprint("sites", __name__, url_prefix="/api/v1")
@@ -23,7 +23,16 @@ def enrol() -> Response:
     asked = trust.parse(Enrolment, request.get_data())
     check_signature(signature, asked.keys.signing_key)
     enrolment.enrol(cloud, asked)
-    return answer(trust.sign(cloud.signing_key, "enrolment", asked.keys.SerializeToString()))
+    with cloud.database.read() as connection:
+        return answer(signing.sign(cloud, connection, "enrolment", asked.keys.SerializeToString()))
+
+
+@blueprint.get("/succession")
+@from_site
+def succession() -> Response:
+    """The `Succession` of the cloud's keys, by which a site gets from the one that it pinned to the present one."""
+    with Cloud.current().database.read() as connection:
+        return answer(signing.succession(connection))
 
 
 @blueprint.put("/enrolment")

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Double, LargeBinary, String, Table
+from sqlalchemy import Column, Double, Integer, LargeBinary, String, Table
 
 from careveil_cloud.schema import metadata
 
@@ -10,6 +10,8 @@ sites = Table(
     Column("exchange_key", LargeBinary, nullable=False),
     Column("enrolled", Double, nullable=False),
     Column("revoked", Double),
+    # When the site's worker last asked for news.
+    Column("seen", Double),
 )
 
 invitations = Table(
@@ -20,4 +22,23 @@ invitations = Table(
     Column("expires", Double, nullable=False),
     # The fingerprint of the keys that used it, so that a site whose answer was lost can ask again.
     Column("used_by", String(39)),
+)
+
+# The requests that may act only once, until their signatures are too old to be accepted.
+spent_requests = Table(
+    "spent_requests",
+    metadata,
+    Column("sha256", String(64), primary_key=True),
+    Column("signed", Double, nullable=False, index=True),
+)
+
+# The cloud's own keys after its first.
+cloud_keys = Table(
+    "cloud_keys",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("salt", LargeBinary, nullable=False),
+    Column("public_key", LargeBinary, nullable=False),
+    # Of `public_key`, by the key before.
+    Column("signature", LargeBinary, nullable=False),
 )

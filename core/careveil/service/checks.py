@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from cryptography import x509
 from sqlalchemy import Connection, func, select
@@ -21,9 +22,9 @@ from careveil.service.base import Service, StoringService
 from careveil.service.database import newest_revision, schema_revision
 from careveil.service.kafka import KafkaSettings, client_options
 from careveil.service.settings import FILE_NAME, NodeSettings, Section, ServiceSettings, read_sections
-from careveil.service.tls import authorities, check_certificate
+from careveil.service.tls import authorities, check_certificate, refusal
 from careveil.service.tokens import Tokens
-from careveil.trust import is_protected
+from careveil.trust import is_loopback
 
 LEAST_FREE_BYTES = 2**30
 CERTIFICATE_NOTICE = timedelta(days=30)
@@ -101,12 +102,23 @@ def check_node(
     return checkup.findings
 
 
-def check_tls(checkup: Checkup, place: str, certificate: Path, key: Path | None) -> None:
+def direct_host(settings: ServiceSettings) -> str | None:
+    """The host in an HTTPS `url` that has the service's own port, and so is taken to have no proxy behind it."""
+    with suppress(ValueError):
+        parts = urlsplit(settings.url or "")
+        if parts.scheme == "https" and (parts.port or 443) == settings.port:
+            return parts.hostname
+    return None
+
+
+def check_tls(checkup: Checkup, place: str, certificate: Path, key: Path | None, host: str | None = None) -> None:
     with checkup.trying(place):
         check_certificate(certificate, key)
         end = x509.load_pem_x509_certificates(certificate.read_bytes())[0].not_valid_after_utc
         if end < datetime.now(UTC):
             checkup.fault(place, f"{certificate} expired on {end:%Y-%m-%d}")
+        elif host and (cause := refusal(certificate, key, host, None)):
+            checkup.fault(place, f"callers of {host} will refuse {certificate}: {cause}")
         elif end < datetime.now(UTC) + CERTIFICATE_NOTICE:
             checkup.warn(place, f"{certificate} expires on {end:%Y-%m-%d}")
 
@@ -142,12 +154,18 @@ def _is_listening(address: str) -> bool:
 
 
 def _check_listening(checkup: Checkup, directory: Path, section: str, settings: ServiceSettings) -> None:
+    host = direct_host(settings)
+    is_local = is_loopback(settings.host)
+    if host and is_local and not is_loopback(host):
+        checkup.warn(section, f'it listens on loopback alone; for {settings.url} to reach it, set `host = "0.0.0.0"`')
     if settings.tls_certificate:
         key = settings.tls_key and directory / settings.tls_key
-        check_tls(checkup, section, directory / settings.tls_certificate, key)
+        check_tls(checkup, section, directory / settings.tls_certificate, key, host)
     elif settings.tls_key:
         checkup.fault(section, f"[{section}] has `tls_key` and no `tls_certificate`, so it serves plain HTTP")
-    elif not is_protected(f"http://{f'[{settings.host}]' if ':' in settings.host else settings.host}"):
+    elif host:
+        checkup.warn(section, f"{settings.url} is HTTPS, and [{section}] has no `tls_certificate` and `tls_key`")
+    elif not is_local:
         checkup.warn(section, f"it listens on {settings.host} without TLS; put it behind a proxy that has TLS")
     if settings.url and not settings.url.startswith(("http://", "https://")):
         checkup.fault(section, f"`url` under [{section}] must begin with http:// or https://")

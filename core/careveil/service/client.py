@@ -1,5 +1,7 @@
 """Calling another service over HTTP, with its failures raised here as the errors that they were there."""
 
+import socket
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,14 @@ from careveil.errors import CareveilError, InputError, UnavailableError
 from careveil.service.failures import STATUSES
 from careveil.service.logs import REQUEST_ID, request_id
 from careveil.service.tls import authorities
+
+# By OpenSSL's code.
+_REMEDIES = {
+    9: "check this machine's clock",
+    10: "it must be renewed, unless this machine's clock is wrong",
+    62: "it needs one that names the host in its `url`",
+    64: "it needs one that names the address in its `url`",
+}
 
 
 class Neighbour:
@@ -34,17 +44,34 @@ class Neighbour:
         try:
             response = self._client.request(method, path, headers=headers, **options)
         except httpx.TransportError as error:
-            raise unanswered(self._name, str(self._client.base_url), error) from None
+            raise unanswered(self._name, str(self._client.base_url), error, "`ca_file` under [node]") from None
         return checked(response, self._name)
 
     def close(self) -> None:
         self._client.close()
 
 
-def unanswered(name: str, url: str, error: httpx.TransportError) -> UnavailableError:
+def unanswered(name: str, url: str, error: httpx.TransportError, ca_setting: str) -> UnavailableError:
     """Only a failure to connect is quoted: it names a refused certificate or proxy, and can hold nothing sent."""
-    cause = f" ({error})" if isinstance(error, httpx.ConnectError | httpx.ProxyError) else ""
-    return UnavailableError(f"the {name} does not answer at {url}{cause}")
+    root: BaseException = error
+    while not isinstance(root, OSError) and (earlier := root.__cause__ or root.__context__):
+        root = earlier
+    if isinstance(root, ssl.SSLCertVerificationError):
+        remedy = _REMEDIES.get(root.verify_code, f"{ca_setting} must be the authority that issued it")
+        return UnavailableError(
+            f"the {name} at {url} has a certificate that is refused: {root.verify_message.rstrip('.')}; {remedy}"
+        )
+    if isinstance(root, socket.gaierror):
+        cause = "no address is known for the host; check DNS"
+    elif isinstance(root, ssl.SSLError) and root.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        cause = "what listens there does not speak TLS; it needs a `tls_certificate`"
+    elif isinstance(error, httpx.ConnectTimeout):
+        cause = "no connection came about; check the link, and whether a firewall drops it or a proxy is needed"
+    elif isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        cause = str(error)
+    else:
+        cause = "it fell silent" if isinstance(error, httpx.TimeoutException) else "the connection broke"
+    return UnavailableError(f"the {name} does not answer at {url} ({cause})")
 
 
 def checked(response: httpx.Response, name: str) -> httpx.Response:

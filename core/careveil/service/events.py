@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-ALERTS = frozenset({"ledger.repair", "policy.change", "keys.rotate", "site.enrol", "site.rotate", "site.revoke"})
+ALERTS = frozenset(
+    {"ledger.repair", "policy.change", "keys.rotate", "cloud.rotate", "site.enrol", "site.rotate", "site.revoke"}
+)
 """Actions that are alerts, besides those that begin with `alert.`."""
 PSEUDONYMS_AN_EVENT = 5000
 """An entry that lists more goes out in parts, each well within Kafka's default message size."""

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x63\x61reveil/wire/federation.proto\x12\rcareveil.wire\"J\n\nInvitation\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x11\n\tcloud_key\x18\x03 \x01(\x0c\x12\x0e\n\x06secret\x18\x04 \x01(\x0c\"C\n\x08SiteKeys\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\x12\x14\n\x0c\x65xchange_key\x18\x03 \x01(\x0c\"B\n\tEnrolment\x12\x0e\n\x06secret\x18\x01 \x01(\x0c\x12%\n\x04keys\x18\x02 \x01(\x0b\x32\x17.careveil.wire.SiteKeys\",\n\x06Signed\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"m\n\x07Release\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0f\n\x07serving\x18\x04 \x01(\t\x12\x0e\n\x06sha256\x18\x05 \x01(\t\x12\x12\n\nprovenance\x18\x06 \x01(\t\"C\n\x08\x44ownload\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.careveil.wire.Signed\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"O\n\x06Listed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06sha256\x18\x03 \x01(\t\x12\x16\n\x0ehas_surrogates\x18\x04 \x01(\x08\"\xa9\x01\n\x05Offer\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05study\x18\x02 \x01(\t\x12&\n\x05sites\x18\x03 \x03(\x0b\x32\x17.careveil.wire.SiteKeys\x12\x14\n\x0csubmitted_by\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\t\x12\x10\n\x08standing\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x15\n\rmodel_version\x18\x08 \x01(\r\"v\n\x04News\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12$\n\x06offers\x18\x02 \x03(\x0b\x32\x14.careveil.wire.Offer\x12%\n\x06models\x18\x03 \x03(\x0b\x32\x15.careveil.wire.Listed\x12\x0f\n\x07\x63harged\x18\x04 \x03(\t\"*\n\x08\x44\x65\x63ision\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\"5\n\x04Turn\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63harged\x18\x03 \x01(\x08\"j\n\x04Task\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0e\n\x06roster\x18\x03 \x03(\t\x12\x0e\n\x06length\x18\x04 \x01(\r\x12\x0f\n\x07request\x18\x05 \x01(\x0c\x12\x13\n\x0bsum_request\x18\x06 \x01(\x0c\"L\n\x0bInstruction\x12\x0c\n\x04over\x18\x01 \x01(\x08\x12\x10\n\x08\x61nswered\x18\x02 \x01(\r\x12\x0f\n\x07\x63harged\x18\x03 \x01(\x08\x12\x0c\n\x04task\x18\x04 \x01(\x0c\"\x1b\n\nRunRequest\x12\r\n\x05study\x18\x01 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x63\x61reveil/wire/federation.proto\x12\rcareveil.wire\"s\n\nInvitation\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x11\n\tcloud_key\x18\x03 \x01(\x0c\x12\x0e\n\x06secret\x18\x04 \x01(\x0c\x12\x15\n\rtls_authority\x18\x05 \x01(\x0c\x12\x10\n\x08\x63loud_id\x18\x06 \x01(\x0c\"1\n\nSuccession\x12#\n\x04keys\x18\x01 \x03(\x0b\x32\x15.careveil.wire.Signed\"C\n\x08SiteKeys\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\x12\x14\n\x0c\x65xchange_key\x18\x03 \x01(\x0c\"B\n\tEnrolment\x12\x0e\n\x06secret\x18\x01 \x01(\x0c\x12%\n\x04keys\x18\x02 \x01(\x0b\x32\x17.careveil.wire.SiteKeys\",\n\x06Signed\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"m\n\x07Release\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0f\n\x07serving\x18\x04 \x01(\t\x12\x0e\n\x06sha256\x18\x05 \x01(\t\x12\x12\n\nprovenance\x18\x06 \x01(\t\"C\n\x08\x44ownload\x12&\n\x07release\x18\x01 \x01(\x0b\x32\x15.careveil.wire.Signed\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"O\n\x06Listed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06sha256\x18\x03 \x01(\t\x12\x16\n\x0ehas_surrogates\x18\x04 \x01(\x08\"\xa9\x01\n\x05Offer\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05study\x18\x02 \x01(\t\x12&\n\x05sites\x18\x03 \x03(\x0b\x32\x17.careveil.wire.SiteKeys\x12\x14\n\x0csubmitted_by\x18\x04 \x01(\t\x12\r\n\x05state\x18\x05 \x01(\t\x12\x10\n\x08standing\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x15\n\rmodel_version\x18\x08 \x01(\r\"v\n\x04News\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12$\n\x06offers\x18\x02 \x03(\x0b\x32\x14.careveil.wire.Offer\x12%\n\x06models\x18\x03 \x03(\x0b\x32\x15.careveil.wire.Listed\x12\x0f\n\x07\x63harged\x18\x04 \x03(\t\"*\n\x08\x44\x65\x63ision\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\"5\n\x04Turn\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63harged\x18\x03 \x01(\x08\"j\n\x04Task\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0e\n\x06roster\x18\x03 \x03(\t\x12\x0e\n\x06length\x18\x04 \x01(\r\x12\x0f\n\x07request\x18\x05 \x01(\x0c\x12\x13\n\x0bsum_request\x18\x06 \x01(\x0c\"L\n\x0bInstruction\x12\x0c\n\x04over\x18\x01 \x01(\x08\x12\x10\n\x08\x61nswered\x18\x02 \x01(\r\x12\x0f\n\x07\x63harged\x18\x03 \x01(\x08\x12\x0c\n\x04task\x18\x04 \x01(\x0c\"\x1b\n\nRunRequest\x12\r\n\x05study\x18\x01 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,31 +32,33 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'careveil.wire.federation_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_INVITATION']._serialized_start=49
-  _globals['_INVITATION']._serialized_end=123
-  _globals['_SITEKEYS']._serialized_start=125
-  _globals['_SITEKEYS']._serialized_end=192
-  _globals['_ENROLMENT']._serialized_start=194
-  _globals['_ENROLMENT']._serialized_end=260
-  _globals['_SIGNED']._serialized_start=262
-  _globals['_SIGNED']._serialized_end=306
-  _globals['_RELEASE']._serialized_start=308
-  _globals['_RELEASE']._serialized_end=417
-  _globals['_DOWNLOAD']._serialized_start=419
-  _globals['_DOWNLOAD']._serialized_end=486
-  _globals['_LISTED']._serialized_start=488
-  _globals['_LISTED']._serialized_end=567
-  _globals['_OFFER']._serialized_start=570
-  _globals['_OFFER']._serialized_end=739
-  _globals['_NEWS']._serialized_start=741
-  _globals['_NEWS']._serialized_end=859
-  _globals['_DECISION']._serialized_start=861
-  _globals['_DECISION']._serialized_end=903
-  _globals['_TURN']._serialized_start=905
-  _globals['_TURN']._serialized_end=958
-  _globals['_TASK']._serialized_start=960
-  _globals['_TASK']._serialized_end=1066
-  _globals['_INSTRUCTION']._serialized_start=1068
-  _globals['_INSTRUCTION']._serialized_end=1144
-  _globals['_RUNREQUEST']._serialized_start=1146
-  _globals['_RUNREQUEST']._serialized_end=1173
+  _globals['_INVITATION']._serialized_end=164
+  _globals['_SUCCESSION']._serialized_start=166
+  _globals['_SUCCESSION']._serialized_end=215
+  _globals['_SITEKEYS']._serialized_start=217
+  _globals['_SITEKEYS']._serialized_end=284
+  _globals['_ENROLMENT']._serialized_start=286
+  _globals['_ENROLMENT']._serialized_end=352
+  _globals['_SIGNED']._serialized_start=354
+  _globals['_SIGNED']._serialized_end=398
+  _globals['_RELEASE']._serialized_start=400
+  _globals['_RELEASE']._serialized_end=509
+  _globals['_DOWNLOAD']._serialized_start=511
+  _globals['_DOWNLOAD']._serialized_end=578
+  _globals['_LISTED']._serialized_start=580
+  _globals['_LISTED']._serialized_end=659
+  _globals['_OFFER']._serialized_start=662
+  _globals['_OFFER']._serialized_end=831
+  _globals['_NEWS']._serialized_start=833
+  _globals['_NEWS']._serialized_end=951
+  _globals['_DECISION']._serialized_start=953
+  _globals['_DECISION']._serialized_end=995
+  _globals['_TURN']._serialized_start=997
+  _globals['_TURN']._serialized_end=1050
+  _globals['_TASK']._serialized_start=1052
+  _globals['_TASK']._serialized_end=1158
+  _globals['_INSTRUCTION']._serialized_start=1160
+  _globals['_INSTRUCTION']._serialized_end=1236
+  _globals['_RUNREQUEST']._serialized_start=1238
+  _globals['_RUNREQUEST']._serialized_end=1265
 # @@protoc_insertion_point(module_scope)

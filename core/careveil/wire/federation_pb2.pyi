@@ -7,16 +7,26 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Invitation(_message.Message):
-    __slots__ = ("url", "site", "cloud_key", "secret")
+    __slots__ = ("url", "site", "cloud_key", "secret", "tls_authority", "cloud_id")
     URL_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
     CLOUD_KEY_FIELD_NUMBER: _ClassVar[int]
     SECRET_FIELD_NUMBER: _ClassVar[int]
+    TLS_AUTHORITY_FIELD_NUMBER: _ClassVar[int]
+    CLOUD_ID_FIELD_NUMBER: _ClassVar[int]
     url: str
     site: str
     cloud_key: bytes
     secret: bytes
-    def __init__(self, url: _Optional[str] = ..., site: _Optional[str] = ..., cloud_key: _Optional[bytes] = ..., secret: _Optional[bytes] = ...) -> None: ...
+    tls_authority: bytes
+    cloud_id: bytes
+    def __init__(self, url: _Optional[str] = ..., site: _Optional[str] = ..., cloud_key: _Optional[bytes] = ..., secret: _Optional[bytes] = ..., tls_authority: _Optional[bytes] = ..., cloud_id: _Optional[bytes] = ...) -> None: ...
+
+class Succession(_message.Message):
+    __slots__ = ("keys",)
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    keys: _containers.RepeatedCompositeFieldContainer[Signed]
+    def __init__(self, keys: _Optional[_Iterable[_Union[Signed, _Mapping]]] = ...) -> None: ...
 
 class SiteKeys(_message.Message):
     __slots__ = ("site", "signing_key", "exchange_key")

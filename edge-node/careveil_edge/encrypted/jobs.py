@@ -1,21 +1,19 @@
 """Sending encrypted requests as jobs, and collecting their replies."""
 
 import json
-import logging
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import suppress
+from functools import partial
 
 from careveil.errors import CareveilError, UnavailableError
 from careveil_edge.service import Edge
+from careveil_edge.uplink.patience import patiently
 from careveil_edge.uplink.record import Kind
-
-log = logging.getLogger(__name__)
 
 _IN_FLIGHT = 8
 _POLL_SECONDS = 20
-_RETRY_SECONDS = 1
 
 
 class Jobs:
@@ -60,13 +58,5 @@ class Jobs:
                 self._send("DELETE", path, again=False)
 
     def _send(self, method: str, path: str, body: bytes = b"", kind: Kind = "control", again: bool = True) -> bytes:
-        deadline, told = time.monotonic() + self._patience, ""
-        while True:
-            try:
-                return self._uplink.send(method, path, body, kind=kind, study=self._study, timeout=120)
-            except UnavailableError as error:
-                if not again or (left := deadline - time.monotonic()) < 0:
-                    raise
-                if str(error) != told:
-                    log.warning("%s. Trying again for up to %.0f s.", told := str(error), left)
-                time.sleep(_RETRY_SECONDS)
+        send = partial(self._uplink.send, method, path, body, kind=kind, study=self._study, timeout=120)
+        return patiently(send, self._patience if again else 0)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from careveil.errors import InputError
 from careveil.files import write_private
 from careveil.wire.serving_pb2 import KeyUpload
 from careveil_edge.service import Edge
+from careveil_edge.uplink.patience import patiently
 
 _MOST_FILES = 256
 _UPLOAD_SECONDS = 600
@@ -42,21 +44,22 @@ class _KeyFile(msgspec.Struct):
     client: bytes
 
 
-def keys_for(edge: Edge, circuit: Circuit, study: str) -> Keys:
+def keys_for(edge: Edge, circuit: Circuit, study: str, patience: float = 0) -> Keys:
     """The keys made earlier for this circuit, or new ones."""
     try:
         kept = msgspec.msgpack.decode(_file(edge, circuit).read_bytes(), type=_KeyFile)
         return Keys(he.Client.from_bytes(kept.client), kept.path)
     except (FileNotFoundError, msgspec.DecodeError, InputError):
         # Nothing stays encrypted under these keys, so losing them costs one upload.
-        return new_keys(edge, circuit, study)
+        return new_keys(edge, circuit, study, patience)
 
 
-def new_keys(edge: Edge, circuit: Circuit, study: str) -> Keys:
+def new_keys(edge: Edge, circuit: Circuit, study: str, patience: float = 0) -> Keys:
     """Make keys, upload the evaluation keys, and keep the secret one."""
     client = he.Client(circuit.spec)
     body = circuit.upload(client).SerializeToString()
-    edge.uplink.send("POST", "/api/v1/keys", body, kind="ciphertext", study=study, timeout=_UPLOAD_SECONDS)
+    send = partial(edge.uplink.send, kind="ciphertext", study=study, timeout=_UPLOAD_SECONDS)
+    patiently(partial(send, "POST", "/api/v1/keys", body), patience)
     keys = Keys(client, f"/api/v1/keys/{hashlib.sha256(body).hexdigest()}")
     file = _file(edge, circuit)
     write_private(file, msgspec.msgpack.encode(_KeyFile(1, keys.path, client.to_bytes())))

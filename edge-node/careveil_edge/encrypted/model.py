@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,9 +21,11 @@ from careveil_edge.encrypted.jobs import Jobs
 from careveil_edge.encrypted.keys import Circuit, Keys, is_kept, keys_for, new_keys
 from careveil_edge.models import store
 from careveil_edge.service import Edge
+from careveil_edge.uplink.patience import patiently
 
 _NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 _ANSWER_SECONDS = 360
+_JOB_PATIENCE = 600
 
 
 class EncryptedModel:
@@ -83,16 +86,21 @@ class EncryptedModel:
         return cls(edge, model.study.name if model.study else f"own-{digest[:12]}", circuit, lambda: None)
 
     def scores(
-        self, rows: ArrayLike, *, on_progress: Callable[[int], None] = lambda rows: None, patience: float = 600
+        self, rows: ArrayLike, *, on_progress: Callable[[int], None] = lambda rows: None, patience: float | None = None
     ) -> Floats:
-        """Rows x scores, before the link. Nothing is sent if a row cannot be used or the quota is too small for all."""
+        """Rows x scores, before the link. Nothing is sent if a row cannot be used or the quota is too small for all.
+
+        `patience` is how long an outage may last. Left out: ten minutes for a batch, and none for a few rows.
+        """
         x = np.atleast_2d(numbers(rows, "the rows"))
         if not len(x):
             return np.zeros((0, sum(output.width for output in self.outputs)))
         self._circuit(1).spec.prepare(x)
-        circuit = self.circuit_for(len(x))
+        if patience is None:
+            patience = _JOB_PATIENCE if len(x) > batches.AT_ONCE else 0
+        circuit = patiently(partial(self.circuit_for, len(x)), patience)
         if circuit.name not in self._keys or not is_kept(self._edge, circuit):
-            self._keys[circuit.name] = keys_for(self._edge, circuit, self._name)
+            self._keys[circuit.name] = keys_for(self._edge, circuit, self._name, patience)
         parts: list[Floats] = []
         for has_new_keys in (False, True):
             try:
@@ -104,21 +112,20 @@ class EncryptedModel:
                 if has_new_keys:
                     raise
                 # The cloud has made room for newer keys, or has been restored from a backup.
-                self._keys[circuit.name] = new_keys(self._edge, circuit, self._name)
+                self._keys[circuit.name] = new_keys(self._edge, circuit, self._name, patience)
         return np.vstack(parts)
 
     def _parts(self, keys: Keys, x: Floats, patience: float) -> Iterator[Floats]:
         client = keys.client
         if client.spec.batch == 1 and len(x) <= batches.AT_ONCE:
-            path, request = f"{keys.path}/evaluations", client.encrypt(x)
-            send = self._edge.uplink.send
-            yield client.decrypt(
-                send("POST", path, request, kind="ciphertext", study=self._name, timeout=_ANSWER_SECONDS)
-            )
+            send = partial(self._edge.uplink.send, kind="ciphertext", study=self._name, timeout=_ANSWER_SECONDS)
+            # The same bytes each time, which the cloud charges for once.
+            ask = partial(send, "POST", f"{keys.path}/evaluations", client.encrypt(x))
+            yield client.decrypt(patiently(ask, patience))
             return
         step = batches.rows_per_request(client.spec)
         requests = (client.encrypt(x[start : start + step]) for start in range(0, len(x), step))
-        with closing(Jobs(self._edge, self._name, patience).replies(keys.path, requests)) as replies:
+        with closing(Jobs(self._edge, self._name, patience or _JOB_PATIENCE).replies(keys.path, requests)) as replies:
             yield from map(client.decrypt, replies)
 
     def remaining(self) -> int | None:

@@ -14,6 +14,7 @@ from careveil_edge.ledger.tables import charges
 from careveil_edge.service import Edge
 from careveil_edge.studies import offers
 from careveil_edge.studies.policy import read_policy
+from careveil_edge.uplink.membership import last_heard
 from careveil_edge.uplink.record import Kind
 from careveil_edge.uplink.tables import sent
 
@@ -25,6 +26,8 @@ def measure(edge: Edge, connection: Connection) -> Iterator[Metric]:
     yield gauge("careveil_job_wait_seconds", "How long the oldest job has waited", oldest and now - oldest)
     yield gauge("careveil_runs_waiting", "Runs that need the admin's decision", len(offers.waiting(connection)))
 
+    if heard := last_heard(connection):
+        yield gauge("careveil_cloud_silence_seconds", "Time since the cloud last answered the worker", now - heard)
     counts = dict(connection.execute(select(sent.c.kind, func.sum(sent.c.times)).group_by(sent.c.kind)).all())
     yield totals("careveil_sent", "Messages to the cloud", "kind", dict.fromkeys(get_args(Kind), 0) | counts)
 

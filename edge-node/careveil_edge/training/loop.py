@@ -21,6 +21,7 @@ from careveil_edge.training import news
 from careveil_edge.training.rounds import LeavingError, Rounds
 from careveil_edge.training.tables import cohorts, findings, positions
 from careveil_edge.uplink.client import NotJoinedError
+from careveil_edge.uplink.membership import note_answer
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,8 @@ def follow_cloud(edge: Edge, stop: threading.Event) -> None:
     def follow(after: int | None) -> int:
         latest = news.fetch(edge, after)
         if not stop.is_set():
+            with edge.database.write() as connection:
+                note_answer(connection)
             news.sync_offers(edge, latest)
             for offered in _in_hand(edge):
                 if offered.run not in threads or not threads[offered.run].is_alive():
@@ -48,6 +51,8 @@ def follow_cloud(edge: Edge, stop: threading.Event) -> None:
         edge.settings.heartbeat.beat("news")
         try:
             revision = follow(revision)
+            if pauses.has_failed:
+                log.info("the site is in touch with the cloud")
             pauses.reset()
         except Exception as error:
             revision = None
@@ -63,6 +68,10 @@ class _Pauses:
 
     def reset(self) -> None:
         self._seconds, self._last = _SHORTEST_PAUSE_SECONDS, ""
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._last)
 
     def after(self, error: Exception) -> None:
         if repr(error) != self._last and not self._stop.is_set():

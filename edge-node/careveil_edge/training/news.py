@@ -56,14 +56,16 @@ def sync_models(edge: Edge, news: News) -> None:
     with edge.database.read() as connection:
         held = {each.name: each for each in store.held_models(connection)}
     for listed in news.models:
-        own, cloud_key = held.pop(listed.name, None), edge.uplink.membership.cloud_key
+        own = held.pop(listed.name, None)
         is_new = own is None or (own.version, own.sha256) != (listed.version, listed.sha256)
         try:
             if is_new:
-                store.put(edge, cloud_key, listed, download(edge, listed))
+                fetched = download(edge, listed)
+                store.put(edge, edge.uplink.membership.cloud_key, listed, fetched)
             if listed.has_surrogates and (is_new or not (own and own.has_surrogates)):
                 path = f"/api/v1/releases/{listed.name}/{listed.version}/surrogates"
                 signed = trust.parse(Signed, edge.uplink.send("GET", path, kind="control"))
+                cloud_key = edge.uplink.membership.cloud_key
                 with edge.database.write() as connection:
                     store.put_surrogates(connection, cloud_key, listed, signed)
         except (InputError, NotFoundError, RefusedError) as error:

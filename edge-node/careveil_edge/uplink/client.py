@@ -1,40 +1,36 @@
 """The one module that talks to the cloud. A message is on record, durably, before it leaves."""
 
 import hashlib
+import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import httpx
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection
 
 from careveil import trust
-from careveil.errors import ConflictError, RefusedError
+from careveil.errors import CareveilError, ConflictError, RefusedError
 from careveil.service.client import checked, unanswered
 from careveil.service.tls import authorities
-from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys
-from careveil_edge.uplink import record
+from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys, Succession
+from careveil_edge.uplink import membership, record
+from careveil_edge.uplink.connections import connect
 from careveil_edge.uplink.keys import SecretKeys
-from careveil_edge.uplink.tables import membership
+from careveil_edge.uplink.membership import Membership
 
 if TYPE_CHECKING:
     from careveil_edge.service import Edge
 
+log = logging.getLogger(__name__)
+
 _CONNECT_SECONDS = 10
+_SUCCESSION = "/api/v1/succession"
 
 
 class NotJoinedError(ConflictError):
     """The site has no cloud yet."""
-
-
-@dataclass(frozen=True)
-class Membership:
-    url: str
-    site: str
-    """The name under which the cloud and the other sites know this one."""
-    cloud_key: bytes
 
 
 class Uplink:
@@ -43,6 +39,8 @@ class Uplink:
     def __init__(self, edge: "Edge") -> None:
         self._edge = edge
         self._settings = edge.settings.uplink
+        self._joined: Membership | None = None
+        self._clients: dict[bytes, httpx.Client] = {}
 
     @property
     def keys(self) -> SecretKeys:
@@ -53,36 +51,46 @@ class Uplink:
     def exchange_key(self) -> bytes:
         return self._edge.secret("exchange")
 
-    @cached_property
+    @property
     def membership(self) -> Membership:
-        with self._edge.database.read() as connection:
-            joined = _read_membership(connection)
+        """Read again after a failure, so that a running site follows a new `site join`."""
+        if (joined := self._joined) is None:
+            with self._edge.database.read() as connection:
+                self._joined = joined = membership.read(connection)
         if joined is None:
             raise NotJoinedError("this site has not joined a cloud; run `careveil site join` with an invitation")
         return joined
 
+    @property
+    def url(self) -> str:
+        return self._url_of(self.membership)
+
     def public_keys(self, site: str) -> SiteKeys:
         return self.keys.public(site)
 
-    def join(self, invitation_text: str, user: str, keys: SecretKeys | None = None) -> Membership:
-        """Enrol with the cloud that made the invitation, and pin its key. A site never changes to another cloud."""
+    def join(
+        self, invitation_text: str, user: str, keys: SecretKeys | None = None, cloud_key: str | None = None
+    ) -> Membership:
+        """Enrol with the cloud that made the invitation, and pin its key. A site never changes to another cloud.
+
+        `cloud_key` is the fingerprint that the admin expects. Without it, a key that is pinned already must stay.
+        """
         invitation = trust.invitation_from_text(invitation_text)
-        joined = Membership(invitation.url, invitation.site, invitation.cloud_key)
+        joined = Membership.of(invitation)
+        if cloud_key is not None and cloud_key.strip().lower() != trust.fingerprint(joined.cloud_key):
+            raise RefusedError(f"the cloud's key in the invitation is not {cloud_key}; tell the cloud's admin")
         with self._edge.database.read() as connection:
-            earlier = _read_membership(connection)
-        if earlier is not None and replace(earlier, url=joined.url) != joined:
-            # The cloud keeps the ledger's counter under the site's name.
-            raise ConflictError(f"this site has joined {earlier.url} as {earlier.site}, and can join nothing else")
+            if earlier := membership.read(connection):
+                earlier.check_change(joined, cloud_key)
         public = (keys or self.keys).public(joined.site)
         body = Enrolment(secret=invitation.secret, keys=public).SerializeToString()
         reply = trust.parse(Signed, self.send("POST", "/api/v1/enrolment", body, kind="control", to=joined, keys=keys))
         if not trust.is_signed_by(joined.cloud_key, "enrolment", reply) or reply.content != public.SerializeToString():
             raise RefusedError(f"the server at {joined.url} does not hold the key in the invitation")
         with self._edge.database.write() as connection:
-            connection.execute(delete(membership))
-            connection.execute(insert(membership), {"id": 1, **vars(joined)})
+            membership.put(connection, joined)
             self._edge.audit.record(connection, user, "cloud.join", cloud=trust.fingerprint(joined.cloud_key))
-        self.membership = joined
+        self._joined = joined
         return joined
 
     def send(
@@ -102,9 +110,10 @@ class Uplink:
         """Record the message, sign it, send it, and return the answer's body or raise the cloud's error.
 
         `first` runs in the transaction that records the message. If it raises, nothing leaves.
+        If the cloud has rotated its key, the site has followed by the time that this returns.
         """
         cloud = to or self.membership
-        url = (self._settings.url or cloud.url).rstrip("/")
+        url = self._url_of(cloud)
         trust.check_cloud_address(url)
         digest = hashlib.sha256(body).hexdigest()
         with self._edge.database.write() as connection:
@@ -112,38 +121,56 @@ class Uplink:
                 first(connection)
             record.add(connection, f"{method} {path}", digest, kind, study, len(body), epsilon)
         unsigned = trust.RequestSignature(cloud.site, int(time.time()), digest)
-        signed = trust.sign((keys or self.keys).signer, "request", unsigned.statement(cloud.cloud_key, method, path))
+        signed = trust.sign((keys or self.keys).signer, "request", unsigned.statement(cloud.cloud_id, method, path))
         header = replace(unsigned, signature=signed.signature).to_header()
         try:
-            response = self._client.request(
+            response = self._client(cloud).request(
                 method,
                 url + path,
                 content=body,
                 headers={"Authorization": header, "Content-Type": trust.PROTOBUF},
                 timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             )
+            checked(response, "cloud")
         except httpx.TransportError as error:
-            raise unanswered("cloud", url, error) from None
-        return checked(response, "cloud").content
+            self._joined = None
+            raise unanswered("cloud", url, error, "`ca_file` under [edge.uplink]") from None
+        except CareveilError:
+            self._joined = None
+            raise
+        if path != _SUCCESSION and response.headers.get(trust.CLOUD_KEY) not in (None, cloud.cloud_key.hex()):
+            self._follow_rotation(keys)
+        return response.content
 
     def close(self) -> None:
-        if "_client" in self.__dict__:
-            self._client.close()
+        for client in self._clients.values():
+            client.close()
 
-    @cached_property
-    def _client(self) -> httpx.Client:
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-        ca_file, proxy = self._settings.ca_file, self._settings.proxy
-        transport = partial(
-            httpx.HTTPTransport, verify=authorities(ca_file and self._edge.directory / ca_file), limits=limits
-        )
-        # The proxy is the hospital's, so its certificate need not come from the same authority as the cloud's.
-        trusted = authorities(self._edge.ca_file) if proxy and proxy.startswith("https:") else None
-        # Plain HTTP is for loopback alone, and through a proxy it would cross the network.
-        encrypted = {"https://": transport(proxy=httpx.Proxy(proxy, ssl_context=trusted) if proxy else None)}
-        return httpx.Client(transport=transport(), mounts=encrypted, trust_env=False)
+    def _follow_rotation(self, keys: SecretKeys | None) -> None:
+        self._joined = None
+        cloud = self.membership
+        succession = trust.parse(Succession, self.send("GET", _SUCCESSION, kind="control", keys=keys))
+        present = succession.keys[-1].content if succession.keys else cloud.cloud_id
+        if trust.latest_key(cloud.cloud_key, succession) != present:
+            raise RefusedError(
+                f"the cloud has a key that the pinned {trust.fingerprint(cloud.cloud_key)} has not vouched for; "
+                "if its admin confirms that, join again with a new invitation and --cloud-key"
+            )
+        with self._edge.database.write() as connection:
+            if present != cloud.cloud_key and membership.move_pin(connection, cloud.cloud_key, present):
+                self._edge.audit.record(connection, "cloud", "cloud.rotate", cloud=trust.fingerprint(present))
+                log.warning("the cloud has rotated its key to %s", trust.fingerprint(present))
+        self._joined = None
 
+    def _url_of(self, cloud: Membership) -> str:
+        return (self._settings.url or cloud.url).rstrip("/")
 
-def _read_membership(connection: Connection) -> Membership | None:
-    row = connection.execute(select(*membership.c["url", "site", "cloud_key"])).one_or_none()
-    return None if row is None else Membership(*row)
+    def _client(self, cloud: Membership) -> httpx.Client:
+        if cloud.tls_authority not in self._clients:
+            ca_file, proxy = self._settings.ca_file, self._settings.proxy
+            trusted = authorities(self._edge.directory / ca_file if ca_file else cloud.tls_authority or None)
+            # The proxy is the hospital's, so its certificate need not come from the same authority as the cloud's.
+            own = authorities(self._edge.ca_file) if proxy and proxy.startswith("https:") else None
+            client = connect(trusted, httpx.Proxy(proxy, ssl_context=own) if proxy else None)
+            self._clients.setdefault(cloud.tls_authority, client)
+        return self._clients[cloud.tls_authority]

@@ -15,7 +15,7 @@ from careveil_edge.service import Edge
 from careveil_edge.uplink.keys import SecretKeys
 
 
-def rotate(edge: Edge, user: str, invitation: str | None = None) -> str:
+def rotate(edge: Edge, user: str, invitation: str | None = None, cloud_key: str | None = None) -> str:
     """Return the new fingerprint. The old signing key vouches for the new keys, or else an invitation does."""
     site = edge.uplink.membership.site
     staged = edge.key_path("rotation")
@@ -25,7 +25,7 @@ def rotate(edge: Edge, user: str, invitation: str | None = None) -> str:
         if invitation is None:
             _announce(edge, keys)
         else:
-            edge.uplink.join(invitation, user, keys)
+            edge.uplink.join(invitation, user, keys, cloud_key)
     except UnavailableError as error:
         raise UnavailableError(f"{error}; it may have taken the new keys, so run this command again") from None
     fingerprint = trust.site_fingerprint(keys.public(site))

@@ -8,7 +8,11 @@ membership = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("url", String, nullable=False),
     Column("site", String(63), nullable=False),
+    Column("cloud_id", LargeBinary, nullable=False),
     Column("cloud_key", LargeBinary, nullable=False),
+    Column("tls_authority", LargeBinary, nullable=False),
+    # When the cloud last answered the worker.
+    Column("heard", Double),
 )
 
 # A message that is sent again, such as an idle poll, is counted in its first row.

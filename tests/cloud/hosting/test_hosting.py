@@ -78,7 +78,7 @@ def test_racing_requests_never_pass_the_quota(serving, north):
             return send(north, "POST", f"{keys.path}/evaluations", request)
 
     with ThreadPoolExecutor(6) as threads:
-        replies = list(threads.map(ask, [keys.client.encrypt(patients(1))] * 6))
+        replies = list(threads.map(ask, [keys.client.encrypt(patients(1)) for _ in range(6)]))
     assert sum(reply is not None for reply in replies) == 3
 
 

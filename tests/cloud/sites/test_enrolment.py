@@ -31,7 +31,7 @@ def test_an_invitation_enrols_one_pair_of_keys(consortium, newcomer):
     invitation, north = enrolment.invite(consortium.cloud, "north", "admin"), newcomer("north")
 
     north.uplink.join(invitation[:30] + "\r\n " + invitation[30:], "admin")
-    assert north.uplink.join(invitation, "admin").cloud_key == consortium.cloud.public_key
+    assert north.uplink.join(invitation, "admin").cloud_key == consortium.cloud.id
 
     with pytest.raises(RefusedError, match="has been used"):
         newcomer("other").uplink.join(invitation, "admin")
@@ -50,8 +50,9 @@ def test_an_expired_replaced_or_renamed_invitation_is_refused(consortium, newcom
     renamed = trust.invitation_from_text(enrolment.invite(consortium.cloud, "north", "admin"))
     renamed.site = "west"
 
-    for invitation in (expired, replaced, trust.invitation_to_text(renamed)):
-        with pytest.raises(RefusedError):
+    causes = {expired: "expired at 20", replaced: "replaced", trust.invitation_to_text(renamed): "withdrawn"}
+    for invitation, cause in causes.items():
+        with pytest.raises(RefusedError, match=cause):
             north.uplink.join(invitation, "admin")
 
 
@@ -82,16 +83,16 @@ def test_a_revoked_site_is_refused_until_it_is_invited_again(consortium):
     assert not news.fetch(north).offers
 
 
-def test_a_signature_covers_the_site_cloud_method_path_body_and_time(consortium):
+def test_a_signature_covers_the_site_cloud_method_path_body_time_and_nonce(consortium):
     key = Ed25519PrivateKey.from_private_bytes(consortium.site("north").secret("signing"))
     consortium.site("south")
 
     def status(
-        *, site="north", cloud=consortium.cloud.public_key, method="GET", path="/api/v1/news?x=1", body=b"", age=0
+        *, site="north", cloud=consortium.cloud.id, method="GET", path="/api/v1/news?x=1", body=b"", age=0, **changed
     ):
         unsigned = trust.RequestSignature(site, int(time.time()) - age, hashlib.sha256(body).hexdigest())
         signed = replace(
-            unsigned, signature=trust.sign(key, "request", unsigned.statement(cloud, method, path)).signature
+            unsigned, signature=trust.sign(key, "request", unsigned.statement(cloud, method, path)).signature, **changed
         )
         return (
             consortium.app.test_client()
@@ -101,7 +102,7 @@ def test_a_signature_covers_the_site_cloud_method_path_body_and_time(consortium)
 
     assert status() == 200
     changes = [{"site": "south"}, {"cloud": bytes(32)}, {"method": "POST"}, {"path": "/api/v1/news"}, {"body": b"x"}]
-    assert {status(**change) for change in [*changes, {"age": 400}, {"age": -400}]} == {401}
+    assert {status(**change) for change in [*changes, {"nonce": "0"}, {"age": 400}, {"age": -400}]} == {401}
     assert consortium.app.test_client().get("/api/v1/news").status_code == 401
 
 

@@ -94,7 +94,7 @@ def test_no_secret_key_row_score_or_own_weight_leaves_the_site(serving, south, m
 
 def test_a_spec_that_the_pinned_key_did_not_sign_is_refused(serving, north, monkeypatch):
     name = serving.register(linear())
-    monkeypatch.setattr(serving.cloud, "signing_key", Ed25519PrivateKey.generate())
+    monkeypatch.setattr(serving.cloud, "first_key", Ed25519PrivateKey.generate())
     with pytest.raises(RefusedError, match="pinned key"):
         EncryptedModel.from_cloud(north, name)
 

@@ -34,7 +34,7 @@ def test_a_model_that_the_pinned_key_did_not_sign_is_not_used(consortium, fault)
     news.refresh(edge)
     consortium.register(linear(2), "risk")
     first, second = (read(cloud, models.download, read(cloud, models.find, "risk", number)) for number in (1, 2))
-    keys = {"other key": (Ed25519PrivateKey.generate(), "release"), "other purpose": (cloud.signing_key, "circuit")}
+    keys = {"other key": (Ed25519PrivateKey.generate(), "release"), "other purpose": (cloud.first_key, "circuit")}
     sent = {
         "other content": Download(release=second.release, content=linear(3).to_bytes()),
         "older version": first,

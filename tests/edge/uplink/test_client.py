@@ -120,7 +120,7 @@ def test_a_private_authority_is_trusted_only_when_it_is_named(consortium, make_n
     wary = Edge(make_node("wary", edge={"uplink": {"url": url}}))
     north = Edge(make_node("north", edge={"uplink": {"url": url, "ca_file": certificate}}))
 
-    with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(UnavailableError, match=r"self-signed certificate; `ca_file` under \[edge.uplink\]"):
         wary.uplink.join(invitation, "admin")
     assert north.uplink.join(invitation, "admin").site == "north"
     wary.close()

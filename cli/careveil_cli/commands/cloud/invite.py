@@ -16,10 +16,10 @@ def command(directory: Path, site: str, days: float, replace: bool) -> None:
     """Print an invitation with which SITE can join once."""
     from datetime import timedelta
 
-    from careveil.trust import fingerprint
+    from careveil.trust import fingerprint, invitation_from_text
     from careveil_cloud.service import Cloud
     from careveil_cloud.sites.enrolment import invite
 
-    cloud = Cloud(directory)
-    click.echo(invite(cloud, site, operator(), timedelta(days=days), replace))
-    say(f"Give it to {site}'s admin in private, for `careveil site join`. Cloud key: {fingerprint(cloud.public_key)}")
+    click.echo(text := invite(Cloud(directory), site, operator(), timedelta(days=days), replace))
+    key = fingerprint(invitation_from_text(text).cloud_key)
+    say(f"Give it to {site}'s admin in private, for `careveil site join`. Cloud key: {key}")

@@ -10,16 +10,21 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @json_option
 def command(directory: Path, as_json: bool) -> None:
-    """List the sites that have joined, with their keys' fingerprints."""
+    """List the sites that have joined, with their keys' fingerprints and when each last called."""
+    from careveil.trust import fingerprint
     from careveil_cloud.service import Cloud
+    from careveil_cloud.sites import signing
     from careveil_cloud.sites.enrolment import list_sites
 
-    with Cloud(directory).database.read() as connection:
-        sites = list_sites(connection)
+    cloud = Cloud(directory)
+    with cloud.database.read() as connection:
+        sites, key = list_sites(connection), signing.public_key(cloud, connection)
     if as_json:
         print_json(sites)
     else:
         rows = [
-            (site.name, site.fingerprint, site.enrolled, "revoked" if site.revoked else "enrolled") for site in sites
+            (site.name, site.fingerprint, site.enrolled, site.seen, "revoked" if site.revoked else "enrolled")
+            for site in sites
         ]
-        print_table(["site", "fingerprint", "joined", "state"], rows)
+        print_table(["site", "fingerprint", "joined", "last call", "state"], rows)
+        click.echo(f"\nThe cloud's key: {fingerprint(key)}")

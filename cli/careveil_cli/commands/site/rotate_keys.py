@@ -1,8 +1,8 @@
-import sys
 from pathlib import Path
 
 import click
 
+from careveil_cli.invitations import cloud_key_option, invitation_text
 from careveil_cli.terminal import DIRECTORY, operator, say
 
 
@@ -10,13 +10,14 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 @click.argument("directory", type=DIRECTORY)
 @click.option(
     "--invitation",
-    help="From `cloud invite --replace`, if the cloud no longer accepts the old keys. `-` reads standard input.",
+    help="From `cloud invite --replace`, if the cloud no longer accepts the old keys. Its text, a file or `-`.",
 )
-def command(directory: Path, invitation: str | None) -> None:
+@cloud_key_option
+def command(directory: Path, invitation: str | None, cloud_key: str | None) -> None:
     """Replace the site's signing and encryption keys, while it runs. The pseudonym key never changes."""
     from careveil_edge.service import Edge
     from careveil_edge.uplink.rotation import rotate
 
-    fingerprint = rotate(Edge(directory), operator(), sys.stdin.read() if invitation == "-" else invitation)
+    fingerprint = rotate(Edge(directory), operator(), invitation and invitation_text(invitation), cloud_key)
     click.echo(f"This site's key: {fingerprint}")
     say("Give it to the other sites' admins: each has to approve the next run with this site.")
