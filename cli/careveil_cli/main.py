@@ -4,6 +4,8 @@ Each module under `commands/` defines one `command`, and each folder there is a 
 their functions, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -11,6 +13,8 @@ import sys
 import click
 
 from careveil.errors import CareveilError
+
+_OBJECTS_OF_THE_IMPORTS = 500_000
 
 
 class Folder(click.Group):
@@ -52,4 +56,19 @@ cli = click.version_option(package_name="careveil")(Folder("careveil_cli.command
 
 
 def main() -> None:
+    _put_off_collecting()
+    atexit.register(gc.freeze)  # Otherwise Python walks every library again as it ends.
     cli(sys.argv[1:], prog_name="careveil")
+
+
+def _put_off_collecting() -> None:
+    """Importing makes many objects and no garbage, and looking for some took a third of a command's start."""
+    usual = gc.get_threshold()
+
+    def as_usual(*_: object) -> None:
+        gc.callbacks.remove(as_usual)
+        if gc.get_threshold()[0] == _OBJECTS_OF_THE_IMPORTS:
+            gc.set_threshold(*usual)
+
+    gc.callbacks.append(as_usual)
+    gc.set_threshold(_OBJECTS_OF_THE_IMPORTS)

@@ -20,7 +20,7 @@ from careveil.model import sklearn_trees, xgboost_trees
 from careveil.model.chain import Bounds, Layer, Model, per_column
 from careveil.model.forest import Forest
 from careveil.model.layers import Activation, Affine
-from careveil.model.outputs import Link, Output
+from careveil.model.outputs import Link, Output, numbered
 from careveil.model.pipelines import read_transformers
 from careveil.model.preprocessing import Preprocessing
 
@@ -30,11 +30,13 @@ _SUPPORT_VECTORS = (svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR)
 
 
 def convert(fitted: Any, bounds: Bounds, names: Sequence[str]) -> Model:
+    if isinstance(fitted, str | Path):
+        return xgboost_trees.load(fitted, bounds, names)
     fitted = getattr(fitted, "best_estimator_", fitted)
     *transformers, estimator = _steps(fitted)
     layers: list[Layer]
     known: Sequence[str]
-    if isinstance(estimator, str | Path) or hasattr(estimator, "save_raw"):
+    if hasattr(estimator, "save_raw"):
         booster = xgboost_trees.read(estimator)
         layers, outputs = [booster.forest], booster.outputs
         columns, known = booster.columns, booster.names
@@ -44,10 +46,8 @@ def convert(fitted: Any, bounds: Bounds, names: Sequence[str]) -> Model:
         columns, known = first.n_features_in_, getattr(first, "feature_names_in_", ())
     steps = read_transformers(transformers, columns)
     preprocessing = Preprocessing(*per_column(bounds, columns), steps.fill, steps.marks, names or tuple(known))
-    if len(outputs) > 1:
-        outputs = [replace(output, name=f"prediction_{index}") for index, output in enumerate(outputs)]
-    source = "XGBoost" if isinstance(estimator, str | Path) else type(estimator).__name__
-    return Model(preprocessing, (steps.before(layers[0]), *layers[1:]), tuple(outputs), None, {"imported": source})
+    provenance = {"imported": type(estimator).__name__}
+    return Model(preprocessing, (steps.before(layers[0]), *layers[1:]), numbered(outputs), None, provenance)
 
 
 def _steps(fitted: Any) -> list[Any]:

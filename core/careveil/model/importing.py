@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import skops.io
-from sklearn.base import BaseEstimator
 
 from careveil.errors import InputError, TooLargeError
 from careveil.features import columns
 from careveil.features.predictions import model_inputs
+from careveil.model import xgboost_trees
 from careveil.model.chain import Bounds, Model, per_column
 from careveil.model.outputs import Output
 from careveil.model.preprocessing import Preprocessing
@@ -40,7 +39,9 @@ def read_foreign(path: Path) -> Model:
                 f"{path} is a pickle, and opening one can run any code. Where it was made, save it again with "
                 'skops.io.dump(estimator, "model.skops"), or for XGBoost with save_model("model.json")'
             )
-    return Model.from_estimator(_estimator(path) if zipfile.is_zipfile(path) else path, (0, 1))
+    return (
+        Model.from_estimator(_estimator(path), (0, 1)) if zipfile.is_zipfile(path) else xgboost_trees.load(path, (0, 1))
+    )
 
 
 def with_bounds(model: Model, bounds: Bounds) -> Model:
@@ -89,6 +90,9 @@ def _named(output: Output, name: str, target: Target) -> Output:
 
 
 def _estimator(path: Path) -> object:
+    import skops.io  # It takes over a second to import, and XGBoost's file has no need of it.
+    from sklearn.base import BaseEstimator
+
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED:

@@ -1,7 +1,7 @@
 """From scores to predictions. Links are applied in the clear, after decryption if there was any."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -76,3 +76,10 @@ def predictions(outputs: Sequence[Output], scores: Floats) -> Floats:
     parts = split(outputs, scores)
     columns = [output.linked(part)[:, 0] if output.width == 1 else part.argmax(axis=1) for output, part in parts]
     return np.stack(columns, axis=1, dtype=np.float64)
+
+
+def numbered(outputs: Sequence[Output]) -> tuple[Output, ...]:
+    """Names for another library's outputs, if it has several."""
+    if len(outputs) == 1:
+        return tuple(outputs)
+    return tuple(replace(output, name=f"prediction_{index}") for index, output in enumerate(outputs))

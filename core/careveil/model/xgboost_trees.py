@@ -1,6 +1,7 @@
 """XGBoost models, read from their JSON. XGBoost itself is not needed."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,10 @@ from scipy import special
 
 from careveil.errors import InputError
 from careveil.model.arrays import Floats
+from careveil.model.chain import Bounds, Model, per_column
 from careveil.model.forest import Forest, Tree
-from careveil.model.outputs import Link, Output
+from careveil.model.outputs import Link, Output, numbered
+from careveil.model.preprocessing import Preprocessing
 from careveil.model.thresholds import float32_below
 
 _MOST_SCORES = 4096
@@ -35,6 +38,12 @@ class Booster:
     outputs: list[Output]
     columns: int
     names: list[str]
+
+
+def load(path: str | Path, bounds: Bounds, names: Sequence[str] = ()) -> Model:
+    booster = read(path)
+    steps = Preprocessing(*per_column(bounds, booster.columns), names=names or booster.names)
+    return Model(steps, (booster.forest,), numbered(booster.outputs), None, {"imported": "XGBoost"})
 
 
 def read(source: Any) -> Booster:

@@ -7,19 +7,30 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, MetaData, Table, create_engine, event, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    MetaData,
+    Table,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from careveil.errors import InputError, UnavailableError
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 _NAMES = {
     "pk": "pk_%(table_name)s",
@@ -46,7 +57,9 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def alembic_config(versions: Path, connection: Connection | None, metadata: MetaData | None = None) -> Config:
+def alembic_config(versions: Path, connection: Connection | None, metadata: MetaData | None = None) -> "Config":
+    from alembic.config import Config  # Alembic is loaded only where there is something to migrate.
+
     config = Config(attributes={"connection": connection, "metadata": metadata})
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
     config.set_main_option("path_separator", "newline")
@@ -56,10 +69,14 @@ def alembic_config(versions: Path, connection: Connection | None, metadata: Meta
 
 def schema_revision(connection: Connection) -> str | None:
     """None for an empty database."""
-    return MigrationContext.configure(connection).get_current_revision()
+    is_begun = inspect(connection).has_table("alembic_version")
+    return connection.scalar(text("SELECT version_num FROM alembic_version")) if is_begun else None
 
 
 def upgrade(connection: Connection, versions: Path, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.util import CommandError
+
     with _migrating:
         try:
             command.upgrade(alembic_config(versions, connection), revision)
@@ -69,6 +86,8 @@ def upgrade(connection: Connection, versions: Path, revision: str = "head") -> N
 
 def newest_revision(versions: Path, found: str) -> str | None:
     """What a database that is at the revision `found` would be migrated to."""
+    from alembic.script import ScriptDirectory
+
     scripts = ScriptDirectory.from_config(alembic_config(versions, None))
     if all(script.revision != found for script in scripts.walk_revisions()):
         raise InputError(f"{_NEWER} (schema {found})")
@@ -157,9 +176,11 @@ class Database:
     def migrate(self, versions: Path, on_creation: Callable[[Connection], None] | None = None) -> None:
         """Bring the schema up to date in one transaction, in which `on_creation` runs if the database was empty."""
         with self.changing_schema() as connection:
-            is_new = schema_revision(connection) is None
-            upgrade(connection, versions)
-            if is_new and on_creation:
+            found = schema_revision(connection)
+            # A revision's file is named for it, and they are numbered in order.
+            if not max((file.name for file in versions.glob("*.py")), default="").startswith(f"{found}_"):
+                upgrade(connection, versions)
+            if found is None and on_creation:
                 on_creation(connection)
 
     @contextmanager

@@ -62,7 +62,7 @@ def run_together(parts: Mapping[str, Part]) -> NoReturn:
         name: threading.Thread(target=_run, args=(name, opened(service), stops[name]))
         for name, (service, opened) in parts.items()
     }
-    gc.freeze()  # Otherwise every full collection walks the imported libraries.
+    _set_imports_aside()
     sys.setswitchinterval(_SWITCH_SECONDS)
     for thread in threads.values():
         thread.start()
@@ -86,7 +86,7 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
     children = {
         name: context.Process(target=_run_child, args=(name, part, os.getpid())) for name, part in parts.items()
     }
-    gc.freeze()  # A collection would write to the pages that the children share.
+    _set_imports_aside()
     for child in children.values():
         child.start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -102,6 +102,12 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
         _stop_in_turn(children, lambda name: children[name].terminate())
         for child in children.values():
             child.kill()
+
+
+def _set_imports_aside() -> None:
+    """Otherwise every full collection walks the libraries, and writes to the pages that forked processes share."""
+    gc.freeze()
+    gc.collect()  # It has nothing to walk, and ends the command's putting off of collections.
 
 
 def _stop_in_turn(running: Mapping[str, threading.Thread | BaseProcess], tell: Callable[[str], None]) -> None:

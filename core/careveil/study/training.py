@@ -4,29 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from careveil.learner_names import LearnerName
 from careveil.study.nonlinear import Network, Trees
 from careveil.study.section import Section
-
-LearnerName = Literal[
-    "logistic",
-    "bounded-logistic",
-    "ridge",
-    "lasso",
-    "elastic-net",
-    "svm",
-    "median",
-    "huber",
-    "trees",
-    "mlp",
-    "lr-mlp",
-    "svm-mlp",
-    "oghe",
-    "fcm",
-    "snn",
-    "hazard",
-    "kaplan-meier",
-    "statistics",
-]
 
 
 class Learner(Section):

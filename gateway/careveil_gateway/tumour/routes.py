@@ -6,14 +6,12 @@ from pydantic import Field
 
 from careveil.clinical.tumour import PatientTumourType, Question
 from careveil.errors import TooLargeError
-from careveil.genomes.reading import parse_genomes
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil_gateway.intake.formats import unpacked
 from careveil_gateway.patients import rights
 from careveil_gateway.patients.routes import Named
 from careveil_gateway.service import Gateway
-from careveil_gateway.tumour import genomes
 
 blueprint = APIBlueprint("tumour", __name__, url_prefix="/api/v1")
 
@@ -39,6 +37,10 @@ def tumour_type(form_data: GenomeForm) -> PatientTumourType:
         patient = rights.pseudonym_of(gateway, user, form_data.subject)
         answer = gateway.edge.call(user, "POST", f"patients/{patient}/tumour-type", json={"model": form_data.model})
         return PatientTumourType.model_validate(answer)
+    # Loaded only at a site that is sent genomes, since reading them takes Polars.
+    from careveil.genomes.reading import parse_genomes
+    from careveil_gateway.tumour import genomes
+
     reading = parse_genomes(_contents())
     genome = reading.genomes.one(form_data.sample)
     answer = genomes.tumour_type(gateway, user, form_data.value, form_data.system, genome, form_data.model)
