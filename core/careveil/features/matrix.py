@@ -79,7 +79,12 @@ def encode(study: Study, frame: pl.DataFrame, *, training: bool = True, strict: 
     wanted = [variable.column or name for name, variable in {**study.features, **targets}.items()]
     wanted += [_time_column(name, target) for name, target in targets.items() if target.is_event]
     wanted += [name for name in (identity, study.cohort.date) if name]
-    reader = Reader(frame, list(dict.fromkeys(wanted)), strict=strict)
+    try:
+        reader = Reader(frame, list(dict.fromkeys(wanted)), strict=strict)
+    except InputError as error:
+        if identity and not study.cohort.date and not tables.find_column(frame, identity):
+            raise InputError(f"{error} (if each row is a different person, the study needs no id)") from None
+        raise
     patients, identified = _patients(reader, identity)
     visits = Visits(study, reader, patients) if study.cohort.date else None
 
@@ -132,7 +137,7 @@ def _columns(study: Study, name: str, feature: Feature) -> list[Column]:
 def _patients(reader: Reader, identity: str | None) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     if identity is None:
         return np.arange(reader.frame.height), np.ones(reader.frame.height, dtype=bool)
-    ids = tables.texts(reader.column(identity))
+    ids = tables.ids(reader.column(identity))
     identified = ids.is_not_null().to_numpy()
     if not identified.all():
         reader.fault(tables.no_id(identity, ~identified))

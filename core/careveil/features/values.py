@@ -13,6 +13,8 @@ from careveil.study import Category, Variable
 from careveil.words import fold
 
 _OTHER, _MISSING = -1, -2
+MISSING_CODES = (-9999, -999, -99, -9, -1, 0, 99, 999, 9999)
+"""Customary numbers for "not known"."""
 _YES_AND_NO = [{fold(word) for word in words} for words in ((0, "no", "false"), (1, "yes", "true"))]
 
 
@@ -50,11 +52,14 @@ def _spellings(categories: Sequence[Category]) -> dict[str, int]:
 
 
 def _lookup(column: pl.Series, spellings: dict[str, int]) -> NDArray[np.int64]:
-    codes = column.rank("dense").fill_null(0).to_numpy()
     # As text, a single-precision 0.1 is still 0.1.
-    distinct = column.drop_nulls().unique().sort().cast(pl.String)
-    found = np.array([_MISSING, *(spellings.get(fold(value), _OTHER) for value in distinct)], dtype=np.int64)
-    return np.asarray(found[codes])
+    distinct = column.drop_nulls().unique()
+    text = distinct.cast(pl.String)
+    found = [
+        spellings.get(fold(word), _OTHER if number is None else spellings.get(fold(number), _OTHER))
+        for word, number in zip(text, tables.plain_numbers(text), strict=True)
+    ]
+    return column.replace_strict(distinct, found, default=_MISSING, return_dtype=pl.Int64).to_numpy()
 
 
 class Reader:
@@ -91,6 +96,11 @@ class Reader:
         values, unreadable, outliers = values_of(variable, column, categories)
         if outliers.any():
             self.note(f'column "{column.name}": {_rows(outliers)} outside the plausible limits, and taken as missing')
+        for code in _stray_codes(variable, values):
+            self.note(
+                f'column "{column.name}": {_rows(values == code)} {code}, far outside the range, and clipped; '
+                f'if that means "not known", add missing: [{code}] to the study'
+            )
         if unreadable.any() and not categories:
             self.fault(tables.not_numbers(column, unreadable))
         elif unreadable.any() and categories:
@@ -102,6 +112,15 @@ class Reader:
             else:
                 self.note(f"{message}, and taken as missing")
         return values
+
+
+def _stray_codes(variable: Variable, values: Floats) -> list[int]:
+    # The range of a count or a change is not that of the cells.
+    if not variable.range or variable.concept or getattr(variable, "summary", None) in ("count", "change", "age"):
+        return []
+    low, high = variable.range
+    far = values[np.abs(values - (low + high) / 2) >= 0.75 * (high - low)]
+    return [code for code in MISSING_CODES if code in far]
 
 
 def _rows(rows: NDArray[np.bool_]) -> str:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from careveil import tables
-from careveil.errors import InputError
 from careveil.features.history import NEVER, Floats, History, Ints, moments, nearest
 from careveil.features.values import Reader
 from careveil.study import Feature, Study
@@ -51,16 +50,13 @@ class Visits:
 
 
 def _days(study: Study, reader: Reader) -> Floats:
+    """Each cell is a date or a count of time. A column of both is a fault."""
     column = reader.column(study.cohort.date or "")
-    if not column.dtype.is_numeric():
-        try:
-            return tables.days(column)
-        except InputError as error:
-            reader.fault(str(error))
-            return np.full(len(column), np.nan)
-    days = tables.numbers(column)
+    counts, dates = tables.numbers(column), tables.days(column)
     # 20240131 is a date, and no count of days.
-    if column.dtype.is_integer() and ((days > 18_000_000) & (days < 22_000_000)).any():
-        reader.fault(f'column "{column.name}": write its dates as 2024-01-31')
-        return np.full(len(column), np.nan)
-    return days * study.cohort.days_per_unit
+    counts[(counts > 18_000_000) & (counts < 22_000_000)] = np.nan
+    days = np.where(np.isnan(dates), counts * study.cohort.days_per_unit, dates)
+    unreadable = np.isnan(dates if np.isfinite(dates).any() else days) & ~tables.unknown(column).to_numpy()
+    if unreadable.any():
+        reader.fault(tables.not_dates(column, unreadable))
+    return days

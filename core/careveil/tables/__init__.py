@@ -3,21 +3,39 @@
 Errors name a column and a row, and never quote a cell: services pass them on.
 """
 
-from careveil.tables.cells import days, no_id, not_numbers, numbers, texts, unknown, without_times
+from careveil.tables.cells import (
+    days,
+    ids,
+    no_id,
+    not_dates,
+    not_numbers,
+    numbers,
+    plain_numbers,
+    texts,
+    unknown,
+    without_times,
+)
 from careveil.tables.names import ColumnFinder, find_column
-from careveil.tables.reading import about, parse_rows, parse_table, read_table
+from careveil.tables.reading import Source, about, parse_rows, parse_table, read_for_training, read_table
+from careveil.tables.spelling import Spelling
 from careveil.tables.writing import to_csv
 
 __all__ = [
     "ColumnFinder",
+    "Source",
+    "Spelling",
     "about",
     "days",
     "find_column",
+    "ids",
     "no_id",
+    "not_dates",
     "not_numbers",
     "numbers",
     "parse_rows",
     "parse_table",
+    "plain_numbers",
+    "read_for_training",
     "read_table",
     "texts",
     "to_csv",

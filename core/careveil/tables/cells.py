@@ -1,4 +1,4 @@
-"""What the cells of a column mean: numbers, dates, text, or nothing."""
+"""What a cell means: a number, a date, text, or nothing. No other cell has a say, which privacy depends on."""
 
 import re
 from typing import Literal
@@ -7,20 +7,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from careveil.errors import InputError
-
 Mark = Literal[".", ","]
 
 UNKNOWN = ("", "?", ".", "..", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "missing")
 """Spellings of "not known". A study that lists one of them as a category gets the category."""
 
+TWO_NUMBERS = r"^[+\-\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+"""A number that depends on the decimal mark."""
+YEAR_LAST = r"^([0-9]{1,2})[/-]([0-9]{1,2})[/-]([0-9]{4})"
+"""A date that some countries begin with the day, and others with the month."""
+
 _GROUPED: dict[Mark, str] = {
-    ".": r"^[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?$",
-    ",": r"^[+-]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?$",
+    ".": r"^[+-]?[1-9]\d{0,2}((,\d{3})+|([ ']\d{3})+)(\.\d*)?$",
+    ",": r"^[+-]?[1-9]\d{0,2}((\.\d{3})+|([ ']\d{3})+)(,\d*)?$",
 }
 _TIME = r"[T ]\d{1,2}:\d\d.*$"
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y")
-_DOUBTFUL_DATES = (("%d/%m/%Y", "%m/%d/%Y"), ("%d-%m-%Y", "%m-%d-%Y"))
 
 
 def unknown(column: pl.Series) -> pl.Series:
@@ -31,11 +33,17 @@ def unknown(column: pl.Series) -> pl.Series:
 
 
 def texts(column: pl.Series) -> pl.Series:
-    """Cells as text, null where unknown. An id has one spelling, whether it was saved as `12`, `12.0` or text."""
+    """Cells as text, null where unknown. A whole number has no point."""
     text = column.cast(pl.String)
     if column.dtype.is_float():
         text = text.str.strip_suffix(".0")
     return text.set(unknown(column), None)
+
+
+def ids(column: pl.Series) -> pl.Series:
+    """As `texts`. An id has one spelling, whether it was saved as `1234`, `1234.0` or `1,234`."""
+    text = texts(column).str.replace(r"^(0|[1-9]\d*)[.,]0+$", "${1}")
+    return text.str.replace_all("[, ']", "").zip_with(text.str.contains(_GROUPED["."]), text)
 
 
 def spelt_numbers(text: pl.Series, mark: Mark) -> pl.Series:
@@ -49,33 +57,55 @@ def spelt_numbers(text: pl.Series, mark: Mark) -> pl.Series:
     return plain.cast(pl.Float64, strict=False)
 
 
-def numbers(column: pl.Series) -> NDArray[np.float64]:
-    """Cells as numbers, NaN where unknown or unreadable. `<0.1` gives its bound.
+def plain_numbers(text: pl.Series) -> pl.Series:
+    """Text as numbers, with either decimal mark. `1.234` has a decimal point, and `1,234` is null like any word."""
+    values = text.cast(pl.Float64, strict=False)
+    rest = (values.is_null() & text.is_not_null()).arg_true()
+    if rest.is_empty():
+        return values
+    others = text.gather(rest)
+    distinct = others.unique()
+    read = spelt_numbers(distinct, ".").fill_null(spelt_numbers(distinct, ","))
+    read = read.set(distinct.str.contains(TWO_NUMBERS) & distinct.str.contains(","), None)
+    return values.scatter(rest, others.replace_strict(distinct, read, return_dtype=pl.Float64))
 
-    `1,234` is unreadable unless another cell of the column shows what its comma means.
-    """
+
+def without_comparison(text: pl.Series) -> pl.Series:
+    return text.str.replace(r"^\s*([<>]=?|[≤≥])?\s*", "").str.strip_chars_end()
+
+
+def numbers(column: pl.Series) -> NDArray[np.float64]:
+    """Cells as numbers, NaN where unknown or unreadable. `<0.1` gives its bound."""
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64)
     else:
-        text = column.cast(pl.String).str.replace(r"^\s*([<>]=?|[≤≥])?\s*", "").str.strip_chars_end()
-        point, comma = spelt_numbers(text, "."), spelt_numbers(text, ",")
-        if comma.count() > point.count():
-            values = comma
-        elif comma.count() < point.count():
-            values = point
-        else:
-            values = point.set((point != comma).fill_null(False) & text.str.contains(",", literal=True), None)
+        text = column.cast(pl.String)
+        values = text.cast(pl.Float64, strict=False)
+        if values.null_count() > text.null_count():
+            values = plain_numbers(without_comparison(text))
     read = values.to_numpy()
     return np.where(np.isfinite(read), read, np.nan)
 
 
 def not_numbers(column: pl.Series, rows: NDArray[np.bool_]) -> str:
     """Says where a column of numbers holds something else."""
-    first, others = int(rows.argmax()), int(rows.sum()) - 1
-    place = f'column "{column.name}", data row {first + 1}' + f" and {others:,} more" * bool(others)
-    if re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", str(column[first])):
-        return f"{place}: its comma could be a decimal mark or a thousands separator; write numbers as 1234.5"
-    return f"{place}: not a finite number; write one as 1234.5, or leave the cell empty"
+    if re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", str(column[int(rows.argmax())])):
+        problem = "its comma could be a decimal mark or a thousands separator; write numbers as 1234.5"
+    else:
+        problem = "not a finite number; write one as 1234.5, or leave the cell empty"
+    return f"{_place(column, rows)}: {problem}"
+
+
+def not_dates(column: pl.Series, rows: NDArray[np.bool_]) -> str:
+    found = re.match(YEAR_LAST, str(column[int(rows.argmax())]))
+    doubtful = found and max(int(found[1]), int(found[2])) <= 12
+    problem = "its date could be day or month first" if doubtful else "not a date like the others"
+    return f"{_place(column, rows)}: {problem}; write dates as 2024-01-31"
+
+
+def _place(column: pl.Series, rows: NDArray[np.bool_]) -> str:
+    others = int(rows.sum()) - 1
+    return f'column "{column.name}", data row {rows.argmax() + 1}' + f" and {others:,} more" * bool(others)
 
 
 def no_id(column: str, rows: NDArray[np.bool_]) -> str:
@@ -83,21 +113,16 @@ def no_id(column: str, rows: NDArray[np.bool_]) -> str:
 
 
 def days(column: pl.Series) -> NDArray[np.float64]:
-    """Dates as days since 1970, NaN where unknown. The whole column has one spelling, and none is guessed."""
+    """Dates as days since 1970, NaN where unknown or unreadable, as `01/02/2024` is."""
     if column.dtype.is_temporal():
         return column.cast(pl.Date).cast(pl.Int32).cast(pl.Float64).to_numpy()
     text = without_times(column)
-    readings = []
-    for formats in (*((plain,) for plain in _PLAIN_DATES), *_DOUBTFUL_DATES):
-        tried = [_dates(text, spelling) for spelling in formats]
-        whole = [dates for dates in tried if dates.count() == text.count()]
-        if len(whole) == 2 and not whole[0].equals(whole[1]):
-            raise InputError(f'column "{column.name}": its dates could be day or month first; write them as 2024-01-31')
-        if whole:
-            return days(whole[0])
-        readings += tried
-    row = (max(readings, key=pl.Series.count).is_null() & text.is_not_null()).arg_true()[0] + 1
-    raise InputError(f'column "{column.name}", data row {row}: not a date like the others; write all as 2024-01-31')
+    distinct = text.drop_nulls().unique()
+    day, month = (_dates(distinct.str.replace_all("-", "/"), spelling) for spelling in ("%d/%m/%Y", "%m/%d/%Y"))
+    dates = day.fill_null(month).set((day != month).fill_null(False), None)
+    for spelling in _PLAIN_DATES:
+        dates = dates.fill_null(_dates(distinct, spelling))
+    return days(text.replace_strict(distinct, dates, default=None, return_dtype=pl.Date))
 
 
 def without_times(column: pl.Series) -> pl.Series:

@@ -19,11 +19,12 @@ _ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _DECLARED = re.compile(rb'(?:\xef\xbb\xbf)?"?sep=([\t;|,])"?[\r\n]')
 
 
-def delimited_rows(content: bytes) -> Iterator[Row]:
-    """The rows that are not empty, split at the separator that fits best."""
+def delimited_rows(content: bytes) -> tuple[Iterator[Row], str]:
+    """The rows that are not empty, and the separator at which they are split: the one that fits best."""
     if declared := _DECLARED.match(content):
-        return islice(_split(content, declared[1].decode()), 1, None)
-    return _split(content, max(_SEPARATORS, key=lambda separator: _fit(content, separator)))
+        return islice(_split(content, declared[1].decode()), 1, None), declared[1].decode()
+    best = max(_SEPARATORS, key=lambda separator: _fit(content, separator))
+    return _split(content, best), best
 
 
 def _fit(content: bytes, separator: str) -> float:

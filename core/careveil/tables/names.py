@@ -1,6 +1,7 @@
 """Finding a column by a name that may be spelt a little differently."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -18,15 +19,15 @@ def positional(position: int) -> str:
 class ColumnFinder:
     """Matches names whatever their letter case and spacing. Without a header, `3` finds the third column."""
 
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._names = frame.columns
+    def __init__(self, table: pl.DataFrame | Sequence[str]) -> None:
+        self._names = table.columns if isinstance(table, pl.DataFrame) else list(table)
         self._folded: dict[str, list[str]] = defaultdict(list)
         for name in self._names:
-            self._folded[fold_name(name.partition(REPEATED)[0])].append(name)
+            self._folded[_folded(name)].append(name)
 
     def find(self, name: str) -> str | None:
-        found = self._folded.get(fold_name(name.partition(REPEATED)[0])) or self._folded.get(
-            positional(int(name)) if name.isdecimal() else ""
+        found = self._folded.get(_folded(name)) or self._folded.get(
+            _folded(positional(int(name))) if name.isdecimal() else ""
         )
         if not found:
             return None
@@ -55,6 +56,11 @@ class ColumnFinder:
 
 REPEATED = " (repeated, column "
 """Follows the name of a column that an earlier column already has."""
+
+
+def _folded(name: str) -> str:
+    """`PatientID`, `patient.id` and `Patient ID` are alike. `q1_1` and `q11` are not."""
+    return re.sub(r"(?<=[^\W\d_])[_.](?=[^\W_])|(?<=\d)[_.](?=[^\W\d_])", "", fold_name(name.partition(REPEATED)[0]))
 
 
 def find_column(frame: pl.DataFrame, name: str) -> str | None:

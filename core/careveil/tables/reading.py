@@ -5,31 +5,66 @@ import io
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
+from typing import Protocol
 
+import numpy as np
 import polars as pl
 
 from careveil.errors import InputError
 from careveil.tables import limits
-from careveil.tables.columns import typed_columns
+from careveil.tables.columns import Grid
 from careveil.tables.delimited import Row, delimited_rows
 from careveil.tables.layout import HEAD_ROWS, find_layout
-from careveil.tables.names import positional, unique_names
+from careveil.tables.names import ColumnFinder, positional, unique_names
+from careveil.tables.spelling import Spelling, declared, inferred
 
 _CHUNK_CELLS = 500_000
 _WORKBOOK = b"PK\x03\x04"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 
 
-def read_table(path: Path | str) -> pl.DataFrame:
-    """The table in a file. See `parse_table`."""
-    with about(path), Path(path).open("rb") as file:
-        limits.check_bytes(Path(path).stat().st_size)
-        content = file.read(limits.MAX_BYTES + 1)
-    return parse_table(content, str(path))
+Reading = Callable[[Grid, str | None], Grid]
+"""Settles the doubtful cells, given the file's separator if it has one."""
+
+
+class PandasFrame(Protocol):
+    def to_csv(self, *, index: bool) -> str: ...
+
+
+Source = Path | str | pl.DataFrame | PandasFrame
+"""A table's file, or a frame."""
+
+
+def read_table(source: Source, *, typed: bool = True) -> pl.DataFrame:
+    """The table in a file. See `parse_table`. Without `typed`, a file's text stays text, for a study to read."""
+    return _read(source, inferred, Grid.typed if typed else Grid.as_text)
+
+
+def read_for_training(source: Source, columns: Sequence[str], spelling: Spelling | None = None) -> pl.DataFrame:
+    """The table in a file, in which no row has a say in what another's cells mean. Text stays text.
+
+    A table whose `columns` `read_table` would read in another way, for lack of a `spelling`, is refused.
+    """
+
+    def settled(grid: Grid, separator: str | None) -> Grid:
+        finder = ColumnFinder(grid.names)
+        return declared(grid, separator, spelling or Spelling(), {*filter(None, map(finder.find, columns))})
+
+    return _read(source, settled, Grid.as_text)
+
+
+def _read(source: Source, settled: Reading, columns_of: Callable[[Grid], list[pl.Series]]) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame):
+        return _with_settled_text(source, settled)
+    if not isinstance(source, Path | str):
+        return _parsed(source.to_csv(index=False).encode(), settled, columns_of)
+    with about(source), Path(source).open("rb") as file:
+        limits.check_bytes(Path(source).stat().st_size)
+        return _parsed(file.read(limits.MAX_BYTES + 1), settled, columns_of)
 
 
 @contextmanager
@@ -48,22 +83,31 @@ def parse_table(content: bytes, name: str = "the table") -> pl.DataFrame:
     the columns are `column_1`, `column_2` and so on.
     """
     with about(name):
-        content = _unzipped(content)
-        if content.startswith(b"PAR1"):
-            return _parquet(content)
-        return _frame(_rows(content), decimal_points=content.startswith(_WORKBOOK))
+        return _parsed(content, inferred, Grid.typed)
 
 
 def parse_rows(content: bytes) -> Iterator[Row]:
     """The rows that are not empty, as text, for a reader that knows its own layout. Parquet has none."""
-    return _rows(_unzipped(content))
+    return _rows(_unzipped(content))[0]
 
 
-def _rows(content: bytes) -> Iterator[Row]:
+def _parsed(content: bytes, settled: Reading, columns_of: Callable[[Grid], list[pl.Series]]) -> pl.DataFrame:
+    content = _unzipped(content)
+    if content.startswith(b"PAR1"):
+        return _with_settled_text(_parquet(content), settled)
+    rows, separator = _rows(content)
+    grid, has_header = _grid(rows)
+    columns = enumerate(columns_of(settled(grid, separator)), 1)
+    frame = pl.DataFrame([it for at, it in columns if it.count() or not has_header or it.name != positional(at)])
+    _refuse_total(frame)
+    return frame
+
+
+def _rows(content: bytes) -> tuple[Iterator[Row], str | None]:
     if content.startswith(_WORKBOOK):
         from careveil.tables.workbook import workbook_rows
 
-        return workbook_rows(content)
+        return workbook_rows(content), None
     return delimited_rows(content)
 
 
@@ -97,7 +141,16 @@ def _parquet(content: bytes) -> pl.DataFrame:
         raise InputError("the Parquet file is damaged or cut short") from None
 
 
-def _frame(rows: Iterator[Row], *, decimal_points: bool = False) -> pl.DataFrame:
+def _with_settled_text(frame: pl.DataFrame, settled: Reading) -> pl.DataFrame:
+    text = frame.select(pl.selectors.string()).fill_null("")
+    if text.is_empty():
+        return frame
+    cells = pl.concat(text.get_columns()).gather(np.arange(text.width * text.height).reshape(text.width, -1).T.ravel())
+    return frame.with_columns(settled(Grid.of(cells, text.columns), None).as_text())
+
+
+def _grid(rows: Iterator[Row]) -> tuple[Grid, bool]:
+    """The cells, and whether the table has a header."""
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise InputError("the file is empty")
@@ -105,17 +158,7 @@ def _frame(rows: Iterator[Row], *, decimal_points: bool = False) -> pl.DataFrame
     layout = find_layout([[" ".join(unicodedata.normalize("NFKC", cell).split()) for cell in row] for _, row in head])
     names = unique_names(layout.header or [""] * layout.width)
     named = max((position for position, name in enumerate(layout.header or names, 1) if name), default=0)
-    cells = _cells(chain(head[layout.start :], rows), layout.width, named)
-    columns = typed_columns(cells, names, decimal_points=decimal_points)
-    frame = pl.DataFrame(
-        [
-            column
-            for position, column in enumerate(columns, 1)
-            if column.count() or not layout.header or column.name != positional(position)
-        ]
-    )
-    _refuse_total(frame)
-    return frame
+    return Grid.of(_cells(chain(head[layout.start :], rows), layout.width, named), names), bool(layout.header)
 
 
 def _cells(rows: Iterator[Row], width: int, named: int) -> pl.Series:

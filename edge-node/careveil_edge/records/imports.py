@@ -48,7 +48,9 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
     # A study of genomes takes only its tumour sites from the table.
     encode(study.model_copy(update={"genome": None}), frame.with_columns(pl.Series(PATIENT, owners, pl.String)))
     found = {name: find_column(frame, name) for name in study.table_columns}
-    kept = pl.DataFrame({name: texts(frame[column]) for name, column in found.items() if column})
+    kept = pl.DataFrame({name: frame[column] for name, column in found.items() if column})
+    # Text stays as it is, since "none" may be one of the study's categories.
+    kept = kept.with_columns(texts(column) for column in kept if column.dtype != pl.String)
 
     with edge.database.write() as connection:
         edge.audit.record(

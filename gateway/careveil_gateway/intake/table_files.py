@@ -25,6 +25,7 @@ def import_table(
     id_column: str | None = None,
     id_system: str | None = None,
     distinct_patients: bool = False,
+    spelling: tables.Spelling | None = None,
 ) -> dict[str, int]:
     """Replace the study's table, wholly or not at all. Returns the numbers of rows, patients and dropped columns.
 
@@ -33,7 +34,7 @@ def import_table(
     enclosed = {"careveil.study": dump_study(study)} if isinstance(study, Study) else {}
     if isinstance(study, str):
         study = parse_study(gateway.edge.call(user, "GET", f"tables/{quote(study, safe='')}")["study"])
-    frame = tables.read_table(path)
+    frame = tables.read_for_training(path, study.table_columns, spelling)
     with tables.about(path), gateway.database.write() as connection, ExitStack() as stack:
         finder = tables.ColumnFinder(frame)
         id_name = next(iter(finder.require([it for it in [id_column or study.cohort.id] if it])), None)
@@ -44,7 +45,7 @@ def import_table(
                 f'the study reads the id column "{id_name}" as a variable, and ids may not pass the gateway'
             )
         if id_name:
-            ids = tables.texts(frame[id_name])
+            ids = tables.ids(frame[id_name])
             if ids.has_nulls():
                 raise InputError(tables.no_id(id_name, ids.is_null().to_numpy()))
             numbers, place = ids.unique(maintain_order=True), f'column "{id_name}"'

@@ -1,6 +1,7 @@
 import csv
 import datetime
 import io
+import re
 
 import numpy as np
 import polars as pl
@@ -15,13 +16,14 @@ DAYS = [(datetime.date(2024, month, day) - datetime.date(1970, 1, 1)).days for m
 def test_numbers_keep_the_bound_of_a_comparison_and_nothing_else_is_guessed():
     read = tables.numbers(pl.Series(["<0.1", "≥ 20", "\N{MINUS SIGN}3", "about 5", "inf", "?", None]))
     np.testing.assert_array_equal(read, [0.1, 20, -3, *[np.nan] * 4])
-    np.testing.assert_array_equal(tables.numbers(pl.Series(["<0,1", "1,234"])), [0.1, 1.234])
+    np.testing.assert_array_equal(tables.numbers(pl.Series(["<0,1", "1,234", "1.234"])), [0.1, np.nan, 1.234])
+    np.testing.assert_array_equal(tables.numbers(tables.parse_table(b"a;b\n<0,1;1\n1,234;2")["a"]), [0.1, 1.234])
     np.testing.assert_array_equal(tables.numbers(pl.Series(["5", "1,234"])), [5, np.nan])
 
 
 def test_an_id_has_one_spelling_whatever_its_type():
-    for column in ([12, None], [12.0, float("nan")], ["12", "n/a"]):
-        assert tables.texts(pl.Series(column)).to_list() == ["12", None]
+    for column in ([12, None], [12.0, float("nan")], ["12", "n/a"], ["12.0", ""], ["12,00", "?"]):
+        assert tables.ids(pl.Series(column)).to_list() == ["12", None]
 
 
 @pytest.mark.parametrize(
@@ -40,21 +42,23 @@ def test_an_id_has_one_spelling_whatever_its_type():
     ],
 )
 def test_dates_as_people_spell_them(dates):
-    np.testing.assert_array_equal(tables.days(pl.Series([*dates, None])), [*DAYS, np.nan])
+    file = io.BytesIO()
+    pl.DataFrame({"seen": [*dates, None]}).write_parquet(file)
+    np.testing.assert_array_equal(tables.days(tables.parse_table(file.getvalue())["seen"]), [*DAYS, np.nan])
 
 
 @pytest.mark.parametrize(
     ("dates", "cause"),
     [
         (["01/02/2024", "03/04/2024"], "day or month first"),
-        (["31/01/2024", "01/31/2024"], "data row 2"),
+        (["31/01/2024", "01/31/2024", "01/02/2024"], "data row 3: .* day or month first"),
         (["2024-01-31", "2024-02-30"], "data row 2"),
         (["31/01/24"], "data row 1"),
     ],
 )
 def test_a_doubtful_date_is_refused(dates, cause):
-    with pytest.raises(InputError, match=f'column "seen".*{cause}'):
-        tables.days(pl.Series("seen", dates))
+    column = tables.parse_table("\n".join(["seen", *dates]).encode())["seen"]
+    assert re.search(f'column "seen".*{cause}', tables.not_dates(column, np.isnan(tables.days(column))))
 
 
 def test_a_column_is_found_however_its_name_is_spelt_unless_that_is_ambiguous():
@@ -64,6 +68,8 @@ def test_a_column_is_found_however_its_name_is_spelt_unless_that_is_ambiguous():
         tables.find_column(frame, "psa")
     with pytest.raises(InputError, match='no column "Visit Day", "bmi"; is "Visit Date" meant'):
         tables.ColumnFinder(frame).require(["Visit Day", "bmi"])
+    finder = tables.ColumnFinder(["PatientID", "blood.pressure", "q11"])
+    assert list(map(finder.find, ["patient_id", "Blood pressure", "q1_1"])) == ["PatientID", "blood.pressure", None]
     assert tables.find_column(tables.parse_table(b"1,2\n"), "2") == "column_2"
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from careveil.features import encode
 from careveil.study import parse_study
 from careveil_edge.records.training import training_frame
 from careveil_gateway.intake import pipeline
@@ -110,6 +111,30 @@ def test_a_table_that_cannot_be_used_is_refused_whole(hospital, tmp_path, study,
     arguments = ("site", "import", hospital.directory, tmp_path / "t.csv", "--study", tmp_path / "heart.yaml")
     assert cause in careveil(*arguments, exit_code=1).stderr
     assert hospital.audited() == []
+
+
+@pytest.mark.parametrize(
+    ("days", "options"),
+    [(["0", "30"], []), (["1/2/2024", "2/1/2024"], ["--dates", "month-first"])],
+    ids=["counted", "dated"],
+)
+def test_stored_visits_keep_their_times_numbers_and_a_category_called_none(hospital, tmp_path, days, options):
+    text = """
+name: visits
+cohort: {id: MRN, date: seen}
+horizon_days: 30
+features: {pain: {categories: [some, none]}}
+targets: {dose: {range: [0, 2000]}}
+"""
+    (study := tmp_path / "visits.yaml").write_text(text)
+    (table := tmp_path / "t.csv").write_text(f"MRN;seen;pain;dose\n1;{days[0]};none;2,5\n1;{days[1]};some;1,234\n")
+    arguments = ("site", "import", hospital.directory, table, "--study", study)
+    if options:
+        assert "say which with --dates" in careveil(*arguments, exit_code=1).stderr
+    careveil(*arguments, *options)
+    with hospital.edge.database.read() as connection:
+        matrix = encode(parse_study(text), training_frame(connection, parse_study(text)).frame, strict=False)
+    assert (matrix.x[:, 0].tolist(), matrix.y[0, 0]) == ([1, 0], 1.234)
 
 
 def import_registry(hospital, folder, *options, table=TABLE, exit_code=0):

@@ -1,8 +1,10 @@
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
+from careveil_cli.spelling import spelling_options
 from careveil_cli.terminal import DIRECTORY, operator, say
 
 _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet"}
@@ -21,6 +23,7 @@ _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet"}
 @click.option(
     "--distinct-patients", is_flag=True, help="Confirm that each row of a table without ids is another person."
 )
+@spelling_options
 def command(
     directory: Path,
     files: tuple[Path, ...],
@@ -32,6 +35,7 @@ def command(
     id_column: str | None,
     id_system: str | None,
     distinct_patients: bool,
+    **spelling: Any,
 ) -> None:
     """Store files or folders of hospital data, or a study's table, at the site in DIRECTORY.
 
@@ -41,8 +45,10 @@ def command(
 
     is_table = study or any(_TABLES.intersection(path.suffixes) for path in files)
     if not is_table:
-        if id_column or id_system or distinct_patients:
-            raise click.UsageError("--id, --id-system and --distinct-patients are for a table; name its --study")
+        if id_column or id_system or distinct_patients or any(spelling.values()):
+            raise click.UsageError(
+                "--id, --id-system, --distinct-patients, --decimal and --dates are for a table; name its --study"
+            )
         _import_records(directory, files, source, patient, dry_run, as_json)
         return
     if len(files) > 1 or dry_run:
@@ -50,6 +56,7 @@ def command(
     if study is None:
         raise click.UsageError("a table needs --study: only the columns that its study declares are kept")
     from careveil.study import read_study
+    from careveil.tables import Spelling
     from careveil_gateway.intake.table_files import import_table
 
     with intake.open_gateway(directory) as gateway:
@@ -61,6 +68,7 @@ def command(
             id_column=id_column,
             id_system=id_system,
             distinct_patients=distinct_patients,
+            spelling=Spelling(**spelling),
         )
     click.echo(json.dumps(counts) if as_json else ", ".join(f"{name}: {count:,}" for name, count in counts.items()))
 

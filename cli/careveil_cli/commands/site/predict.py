@@ -47,7 +47,7 @@ def command(
         if table is None:
             made = predict_stored(edge, operator(), model, scores, patients)
         else:
-            frame = tables.read_table(table)
+            frame = tables.read_table(table, typed=False)
             with tables.about(table):
                 x, notes = model_inputs(frame, model.preprocessing, model.study)
             for note in notes:
