@@ -1,5 +1,6 @@
 """Fitting a small tree and a small linear model to a model's answers on made-up points. No patient is read."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -60,7 +61,7 @@ def fit(
         each = Surrogate(
             target=target,
             label=label,
-            tree=_node(grown, 0, inputs, digits=2 if coarse else 4),
+            tree=_node(grown, 0, inputs, population.scale, digits=2 if coarse else 4),
             tree_fidelity=0,
             intercept=_rounded(rest, 2 if coarse else 6),
             terms=terms,
@@ -94,21 +95,31 @@ def _terms(x: Floats, y: Floats, inputs: Inputs, most: int, digits: int) -> list
     return sorted(terms, key=lambda term: -term.importance)
 
 
-def _node(tree: Any, at: int, inputs: Inputs, digits: int) -> Node:
+def _node(tree: Any, at: int, inputs: Inputs, scales: Floats, digits: int) -> Node:
     node = Node(value=_rounded(tree.value[at, 0, 0], digits), share=tree.n_node_samples[at] / tree.n_node_samples[0])
     if tree.children_left[at] >= 0:
-        node.column, node.above = int(tree.feature[at]), _rounded(tree.threshold[at], min(digits, 3))
-        node.question = _question(inputs[node.column], node.above)
+        node.column = int(tree.feature[at])
+        node.above, node.question = _cut(inputs[node.column], tree.threshold[at], scales[node.column], min(digits, 3))
         node.no, node.yes = (
-            _node(tree, side[at], inputs, digits) for side in (tree.children_left, tree.children_right)
+            _node(tree, side[at], inputs, scales, digits) for side in (tree.children_left, tree.children_right)
         )
     return node
 
 
-def _question(column: Input, above: float) -> str:
-    return (
-        f"{column.words}?" if column.is_switch else f"{column.label} above {above:g} {column.unit or ''}".strip() + "?"
-    )
+def _cut(column: Input, threshold: float, scale: float, digits: int) -> tuple[float, str]:
+    """Where a split lies, and the question that a person would ask for it."""
+    unit = f" {column.unit}" if column.unit else ""
+    if column.is_switch:
+        return 0.5, f"{column.words}?"
+    if column.is_whole:
+        least = math.floor(_rounded(threshold, digits) if abs(threshold) >= 10**digits else threshold) + 1
+        return least - 0.5, f"{column.label}: {least}{unit} or more?"
+    if column.horizons:
+        above: float = max(days for days in column.horizons if days <= threshold)
+    else:
+        # Places finer than a fifth of the spread say nothing, and an age is said in years.
+        above = _rounded(round(threshold, max(0, -math.floor(math.log10(scale / 5)))), digits)
+    return above, f"{column.label} above {above:g}{unit}?"
 
 
 def _fidelity(imitated: Floats, real: Floats) -> float:

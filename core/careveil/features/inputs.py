@@ -21,6 +21,7 @@ class Input:
     """The category that a 1 stands for."""
     is_switch: bool = False
     """It is 0 or 1."""
+    is_whole: bool = False
     horizons: tuple[int, ...] = ()
     """Set for the column that says how far ahead a row looks."""
     name: str | None = None
@@ -44,6 +45,7 @@ def inputs_of(study: Study) -> Inputs:
             feature.unit,
             None if column.category is None else str(column.category),
             is_switch=column.category is not None or feature.summary in ("ever", "current"),
+            is_whole=feature.whole or feature.summary == "count",
             horizons=study.horizon_days if feature.summary == "horizon" else (),
             name=column.name,
         )

@@ -61,7 +61,7 @@ class Population:
         return np.asarray((np.cbrt(squared / known) - 1 + 2 / (9 * known)) / np.sqrt(2 / (9 * known)))
 
     def draw(self, inputs: Inputs, count: int, random: np.random.Generator) -> Floats:
-        """Made-up rows, in which a switch is 0 or 1 and a feature has exactly one of its categories."""
+        """Made-up rows, in which a switch is 0 or 1, a count is whole, and a feature has one of its categories."""
         z = random.standard_normal((count, len(inputs)))
         if self.correlation is not None:
             z = z @ np.linalg.cholesky(self.correlation).T
@@ -73,6 +73,8 @@ class Population:
                 x[:, first : first + size] = random.multinomial(1, shares / shares.sum(), count)
             elif inputs[first].is_switch:
                 x[:, first] = special.ndtr(-z[:, first]) < self.mean[first]
+            elif inputs[first].is_whole:
+                x[:, first] = x[:, first].round().clip(self.low[first], self.high[first])
             elif inputs[first].horizons:
                 x[:, first] = random.choice(inputs[first].horizons, count)
         return np.asarray(x)

@@ -56,6 +56,8 @@ class Feature(Variable):
     """How far before the index date facts count. Left out: all of them."""
     half_life_days: Days = 365
     """In a weighted mean, a value this much older counts half."""
+    whole: bool = False
+    """It takes only whole numbers, so an explanation says "2 or more" and never "above 1.49". A `count` always does."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -66,6 +68,8 @@ class Feature(Variable):
             yield (), "has no range; add range: [low, high]"
         elif not self.range and not self.categories:
             yield (), "has no range; add range: [low, high], or categories: [a, b, ...]"
+        if self.whole and (not self.range or self.summary in ("mean", "weighted_mean", "age")):
+            yield ("whole",), "is only for a range of numbers that are neither a mean nor an age; remove it"
         if self.summary in ("age", "horizon") and (self.concept or self.column):
             yield (), f"needs no concept or column with summary: {self.summary}; remove it"
         if self.summary in ("age", "horizon", "current") and self.within_days:

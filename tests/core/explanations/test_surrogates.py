@@ -7,6 +7,7 @@ from careveil.features import columns
 from careveil.features.inputs import inputs_of
 from careveil.features.population import Population
 from careveil.model import Affine, Forest, Model, Tree
+from careveil.study import Study
 from tests.core.ensembles.cohorts import SCORE, model_of, true_model
 
 STATISTICS = {
@@ -61,3 +62,26 @@ def test_statistics_are_found_by_name_after_the_model_file_has_sorted_them():
     assert list(model.provenance["results"]["statistics"]["columns"]) != list(STATISTICS)
     population = Population.of_model(inputs_of(SCORE), model.provenance, model.preprocessing.fill)
     assert population.mean.tolist() == [each["mean"] for each in STATISTICS.values()]
+
+
+@pytest.mark.parametrize(
+    ("feature", "cut", "question"),
+    [
+        ({"range": [0, 5], "whole": True}, 1.2, "Nodes: 2 or more?"),
+        ({"range": [0, 5], "summary": "count"}, 2.9, "Nodes: 3 or more?"),
+        ({"range": [20, 90], "unit": "years"}, 63.37, "Nodes above 63 years?"),
+        ({"range": [0, 5]}, 2.42, "Nodes above 2.4?"),
+    ],
+)
+def test_a_cut_is_put_as_a_person_would_say_it(feature, cut, question):
+    study = Study(
+        name="nodes",
+        cohort={"id": "id", "date": "day"},
+        horizon_days=30,
+        features={"nodes": {"label": "Nodes", **feature}},
+        targets={"score": {"range": [0, 100]}},
+    )
+    step = Forest([Tree.complete([0], [cut], [True], [10.0, 30.0])])
+    (found,) = surrogates.of_model("m/1", model_of(study, [step])).surrogates
+    assert found.tree.question == question
+    assert found.tree_fidelity > 0.95
