@@ -6,6 +6,10 @@ from typing import Any
 import click
 
 
+def decimals(figure: float | None) -> str | None:
+    return None if figure is None else f"{figure:.3f}"
+
+
 def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> None:
     """Print any curves and validation figures, and on request the cohort's statistics."""
     if "caution" in results:
@@ -18,7 +22,10 @@ def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> Non
             points = ", ".join(f"{days}: {share:.3f}" for days, share in zip(curve["days"], shares, strict=True))
             click.echo(f"{name}, {group}, share without the event by day: {points}")
     for name, found in results.get("validation", {}).items():
-        click.echo(f"{name}, on held-out patients" + (" (± is the privacy noise):" if "noise" in found else ":"))
+        rows = (
+            "held-out patients (± is the privacy noise)" if "noise" in found else f"{found['rows']:,.0f} held-out rows"
+        )
+        click.echo(f"{name}, on {rows}:")
         for figure, value in found["model"].items():
             if isinstance(value, float):
                 dummy = found["dummy"][figure]

@@ -1,5 +1,6 @@
 """Scoring encrypted rows, with both ends here or through a site's cloud, showing progress."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from careveil_cli.terminal import progress
@@ -13,19 +14,14 @@ if TYPE_CHECKING:
 
 
 def here(model: "Model", x: "Floats", *, encrypted_weights: bool = False) -> "Floats":
-    import numpy as np
+    from careveil.predicting import encrypted_scores
 
-    from careveil import he
+    return encrypted_scores(model, x, encrypted_weights=encrypted_weights, track=track)
 
-    circuit = he.compile(model, len(x), encrypted_weights=encrypted_weights)
-    client = he.Client(circuit.spec)
-    served = he.EncryptedCircuit.from_bytes(client.encrypt_weights(circuit)) if encrypted_weights else circuit
-    server = he.Server(served, client.evaluation_keys())
-    # A few blocks at a time, since ciphertexts are far larger than their rows.
-    step = 4 * circuit.spec.batch
+
+def track(steps: range) -> Iterator[int]:
     with progress() as shown:
-        starts = shown.track(range(0, len(x), step), description="Scoring encrypted rows")
-        return np.vstack([client.decrypt(server.evaluate(client.encrypt(x[at : at + step]))) for at in starts])
+        yield from shown.track(steps, description="Scoring encrypted rows")
 
 
 def names_a_file(name: str) -> bool:

@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from careveil import he
     from careveil.model import Affine, Model, Square
+    from careveil.predicting import predict
+    from careveil.simulating import simulate
 
-__all__ = ["Affine", "Model", "Square", "he"]
+__all__ = ["Affine", "Model", "Square", "he", "predict", "simulate"]
+_MODULES = {"predict": "predicting", "simulate": "simulating"}
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> object:
@@ -15,5 +22,5 @@ def __getattr__(name: str) -> object:
     if name == "he":
         return importlib.import_module("careveil.he")
     if name in __all__:
-        return getattr(importlib.import_module("careveil.model"), name)
+        return getattr(importlib.import_module(f"careveil.{_MODULES.get(name, 'model')}"), name)
     raise AttributeError(f"module 'careveil' has no attribute {name!r}")

@@ -79,6 +79,16 @@ def test_bad_input_is_named_and_leaves_no_model(simulate, tmp_path, options, mes
     assert not (tmp_path / "model").exists()
 
 
+def test_runs_are_judged_exactly_and_on_the_same_patients(simulate):
+    private, exact = (
+        json.loads(simulate("--json", "--holdout", "0.3", "--epsilon", it).stdout) for it in ("3", "none")
+    )
+    assert private["exact_validation"]["ill"]["dummy"] == exact["exact_validation"]["ill"]["dummy"]
+    assert 220 < exact["exact_validation"]["ill"]["rows"] == exact["validation"]["ill"]["rows"] < 320
+    assert "noise" in private["validation"]["ill"]
+    assert "add --holdout" in simulate("--epsilon", "none").stderr
+
+
 def test_a_sites_warnings_name_its_table(simulate):
     cohort(50).with_columns(ill=1).write_csv("south.csv")
     assert 'south.csv: target "ill" is the same for every patient' in simulate().stderr

@@ -15,15 +15,10 @@ def command(model_file: Path, table: Path, encrypted: bool) -> None:
 
     The `prediction` column is the value, the probability of the positive class, or the class where there are several.
     """
-    from careveil import tables
-    from careveil.features.predictions import model_inputs, prediction_table
-    from careveil.model import Model
+    from careveil.predicting import predict
+    from careveil.tables import to_csv
 
-    model = Model.load(model_file)
-    frame = tables.read_table(table)
-    with tables.about(table):
-        x, notes = model_inputs(frame, model.preprocessing, model.study)
-        scores = scoring.here(model, x) if encrypted and len(x) else model.scores(x)
-    for note in notes:
-        say(note)
-    click.echo(tables.to_csv(prediction_table(frame, model.outputs, scores, model.study)).encode(), nl=False)
+    made = predict(model_file, table, encrypted=encrypted, tell=say, track=scoring.track)
+    if encrypted:
+        say(f"Encrypted {len(made):,} rows under a new key, scored the ciphertexts, and decrypted the scores")
+    click.echo(to_csv(made).encode(), nl=False)

@@ -1,19 +1,20 @@
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import click
 
-from careveil.study.training import LearnerName
-from careveil_cli import genomes
-from careveil_cli.results import show_results
+from careveil.learner_names import LearnerName
+from careveil_cli.listing import print_table
+from careveil_cli.results import decimals, show_results
+from careveil_cli.spelling import spelling_options
 from careveil_cli.terminal import FILE, progress, say
 
 if TYPE_CHECKING:
-    from careveil.features import Matrix
-    from careveil.study import Study
+    from careveil.simulating import Simulation
 
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_HEADLINES = ("auc", "accuracy", "brier", "mae", "r2")
 
 
 @click.command()
@@ -25,7 +26,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
     type=click.Path(exists=True, path_type=Path),
     multiple=True,
     required=True,
-    help="One site's table, or for a study of genomes its folder.",
+    help="One site's table, or for a study of genomes its folder; repeatable.",
 )
 @click.option("--out", metavar="MODEL", type=NEW_FILE, required=True, help="Where to write the model.")
 @click.option(
@@ -33,9 +34,12 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--epsilon", metavar="E|none", help="The privacy budget, in place of the study's.")
 @click.option("--aggregation", type=click.Choice(["masked", "ckks", "threshold"]), help="In place of the study's.")
-@click.option("--holdout", metavar="SHARE", type=float, help="Keep this share of patients out, and validate on them.")
+@click.option(
+    "--holdout", metavar="SHARE", type=float, help="Validate on this share of patients, the same in every run."
+)
 @click.option("--from", "start", metavar="MODEL", type=FILE, help="Start from this model.")
 @click.option("--report", metavar="HTML", type=NEW_FILE, help="Compare each site alone, federated, private and pooled.")
+@spelling_options
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def command(
     study_file: Path,
@@ -48,116 +52,93 @@ def command(
     start: Path | None,
     report: Path | None,
     as_json: bool,
+    **spelling: Any,
 ) -> None:
     """Train a study's model on local tables, one for each site, with the privacy code that real sites run."""
-    from careveil.federation import plan_for
-    from careveil.federation.simulation import amended, draw_held_out, participants, simulate
     from careveil.model import Model
+    from careveil.simulating import simulate
     from careveil.study import read_study
+    from careveil.tables import Spelling
 
     for path in filter(None, (out, report)):
         if not path.parent.is_dir():
             raise click.ClickException(f"{path}: there is no folder {path.parent}")
-    written = read_study(study_file)
-    if report and written.genome:
+    study = read_study(study_file)
+    if report and study.genome:
         raise click.UsageError("--report compares models of tables; for genomes, validate with --holdout")
-    if holdout is None:
-        # The hybrids choose their epochs on held-out patients.
-        wanted = "holdout" in written.learner.model_fields_set or (learner or written.learner.name) in (
-            "lr-mlp",
-            "svm-mlp",
-        )
-        holdout = written.learner.holdout if wanted else 0
-    study = amended(
-        written,
-        learner={"holdout": holdout} | ({"name": learner} if learner else {}),
-        privacy=_budget(epsilon) | ({"aggregation": aggregation} if aggregation else {}),
-    )
-    plan, matrices = plan_for(study), _matrices(study, tables)
-    sites = participants(plan, matrices, draw_held_out(matrices, holdout))
-    with progress() as bar:
-        task = bar.add_task("starting", total=len(plan.rounds))
-        run = simulate(
-            sites,
-            Model.load(start) if start else None,
-            lambda coordinator: bar.update(task, completed=coordinator.position.round, description=coordinator.stage),
-        )
-    for table, site in zip(tables, sites, strict=True):
-        for warning in site.warnings:
-            say(f"{table}: {warning}")
-
-    summary = {
-        "study": study.name,
-        "learner": plan.learner,
-        "sites": len(sites),
-        "epsilon": plan.epsilon,
-        "delta": study.privacy.delta if plan.private else None,
-        "aggregation": study.privacy.aggregation,
-        "rounds": run.rounds,
-    }
-    out.write_bytes(run.model.with_provenance(simulated=True, **summary).to_bytes())
-    if report:
-        _write_report(report, study, _site_names(tables), matrices)
+    notes: list[str] = []
+    try:
+        with progress() as bar:
+            task = bar.add_task("reading", total=1)
+            run = simulate(
+                study,
+                tables,
+                learner=learner,
+                epsilon=_budget(epsilon),
+                aggregation=aggregation,
+                holdout=holdout,
+                start=Model.load(start) if start else None,
+                spelling=Spelling(**spelling),
+                tell=notes.append,
+                watch=lambda stage, done: bar.update(task, completed=done, description=stage),
+            )
+    finally:
+        for note in notes:
+            say(note)
+    out.write_bytes(run.model.to_bytes())
     if as_json:
-        click.echo(json.dumps(summary | {"guarantee": plan.guarantee, "bytes_sent": run.bytes_sent} | run.results))
+        exact = {"exact_validation": run.exact} if run.exact else {}
+        told = {"guarantee": run.guarantee, "bytes_sent": run.bytes_sent}
+        click.echo(json.dumps(run.summary | told | run.results | exact))
     else:
-        _show(summary, plan.guarantee, run.results)
+        _show(run)
+    if report:
+        _write_report(report, run, show=not as_json)
+    elif "validation" not in run.results and run.summary["learner"] not in ("statistics", "kaplan-meier"):
+        say("No patient was held out, so nothing says how good the model is: add --holdout 0.2 or --report FILE")
     say(f"Wrote {out}" + (f" and {report}" if report else ""))
 
 
-def _budget(epsilon: str | None) -> dict[str, Any]:
+def _budget(epsilon: str | None) -> float | Literal["none"] | None:
     if epsilon is None:
-        return {}
+        return None
     try:
-        return {"epsilon": None if epsilon.lower() == "none" else float(epsilon)}
+        return "none" if epsilon.lower() == "none" else float(epsilon)
     except ValueError:
         raise click.BadParameter(f'"{epsilon}" is neither a number nor "none"', param_hint="--epsilon") from None
 
 
-def _matrices(study: "Study", tables: tuple[Path, ...]) -> list["Matrix"]:
-    import numpy as np
-
-    from careveil.errors import InputError
-    from careveil.features import encode
-    from careveil.genomes.reading import Reading
-    from careveil.genomes.studies import training_frame
-    from careveil.tables import read_table
-
-    if len({table.resolve() for table in tables}) < len(tables):
-        raise InputError("a table is given twice, so its patients would count twice; give each site its own")
-    matrices = []
-    for table in tables:
-        found = genomes.read([table]) if study.genome else read_table(table)
-        try:
-            matrices.append(encode(study, training_frame(study, found) if isinstance(found, Reading) else found))
-        except InputError as error:
-            raise InputError(f"{table}: {error}") from None
-        for note in matrices[-1].notes:
-            say(f"{table}: {note}")
-    for number, name in enumerate(study.targets):
-        if all(np.isnan(matrix.y[:, number]).all() for matrix in matrices):
-            raise InputError(f'no row of any table has a value for target "{name}", so there is nothing to learn')
-    return matrices
-
-
-def _site_names(tables: tuple[Path, ...]) -> list[str]:
-    stems = [table.stem for table in tables]
-    return stems if len(set(stems)) == len(stems) else [str(table) for table in tables]
-
-
-def _write_report(path: Path, study: "Study", names: list[str], matrices: list["Matrix"]) -> None:
+def _write_report(path: Path, run: "Simulation", *, show: bool) -> None:
     from careveil.federation.report import compare, render
 
+    assert run.model.study is not None
+    stems = [Path(name).stem for name in run.sites]
+    matrices, ids = zip(*run.sites.values(), strict=True)
+    named = dict(zip(stems if len(set(stems)) == len(stems) else run.sites, matrices, strict=True))
     with progress() as bar:
-        task = bar.add_task("comparing", total=len(names) + 3)
-        comparison = compare(study, dict(zip(names, matrices, strict=True)), lambda: bar.advance(task))
+        task = bar.add_task("comparing", total=len(named) + 3)
+        comparison = compare(run.model.study, named, lambda: bar.advance(task), ids)
     path.write_text(render(comparison), encoding="utf-8")
+    for target, first in comparison.figures[0].items() if show else ():
+        figures = [name for name in _HEADLINES if name in first["model"]]
+        lines = [
+            (it.name, found[target]["model"]) for it, found in zip(comparison.trained, comparison.figures, strict=True)
+        ]
+        click.echo()
+        print_table(
+            [f"{target}, on {first['rows']:,} held-out rows", *figures],
+            [(name, *(decimals(found[it]) for it in figures)) for name, found in [*lines, ("Dummy", first["dummy"])]],
+        )
 
 
-def _show(summary: dict[str, Any], guarantee: str, results: dict[str, Any]) -> None:
+def _show(run: "Simulation") -> None:
+    summary = run.summary
     sites = f"{summary['sites']} site{'s' * (summary['sites'] > 1)}"
     click.echo(
         f"{summary['study']}: {summary['learner']} on {sites}, {summary['rounds']} {summary['aggregation']} rounds"
     )
-    click.echo(guarantee)
-    show_results(results, statistics=summary["learner"] == "statistics")
+    click.echo(run.guarantee)
+    # The files are the user's own, so the figures need not be the noised ones that a coordinator gets.
+    show_results(run.results | {"validation": run.exact}, statistics=summary["learner"] == "statistics")
+    if run.exact and summary["epsilon"]:
+        say("These figures are exact, as a site's own are, and outside the guarantee. --json also has the noised ones.")

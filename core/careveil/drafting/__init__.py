@@ -4,6 +4,7 @@ A draft looks at patients' data without noise, so it is outside the privacy guar
 It holds no single patient's value: ranges are rounded, widened percentiles, and categories are common ones.
 """
 
-from careveil.drafting.draft import Draft, draft_study
+from careveil.drafting.draft import Draft, Visits, draft_study
+from careveil.drafting.pooling import pooled
 
-__all__ = ["Draft", "draft_study"]
+__all__ = ["Draft", "Visits", "draft_study", "pooled"]

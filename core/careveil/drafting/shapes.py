@@ -1,12 +1,14 @@
 """Public ranges and categories for a column, from what many patients share."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from careveil import tables
+from careveil.features.values import MISSING_CODES
 from careveil.study import Category
 from careveil.words import fold
 
@@ -16,7 +18,6 @@ MIN_PATIENTS = 10
 _TAIL = 0.01
 _MIN_TAIL_PATIENTS = 3
 _WIDENING = 0.2
-_MISSING_CODES = (-9999, -999, -99, -9, -1, 0, 99, 999, 9999)
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -68,12 +69,19 @@ def public_range(values: Floats, patients: Ints) -> tuple[float, float] | None:
     return None
 
 
-def missing_codes(values: Floats, patients: Ints) -> list[int]:
-    """Customary codes for "not known" that many patients have, far from every measurement, like a cholesterol of 0."""
-    codes = [code for code in _MISSING_CODES if len(np.unique(patients[values == code])) >= MIN_PATIENTS]
+def missing_codes(values: Floats, patients: Ints, used: Collection[int] = ()) -> list[int]:
+    """Customary codes for "not known" that lie far from every measurement, like a cholesterol of 0.
+
+    Many patients must have one, unless it is among those `used` in other columns.
+    """
+    held = {code: len(np.unique(patients[values == code])) for code in MISSING_CODES}
+    codes = [code for code, count in held.items() if count >= (1 if code in used else MIN_PATIENTS)]
     rest = values[~np.isnan(values) & ~np.isin(values, codes)]
-    if not codes or len(np.unique(rest)) < 20:
+    if not codes or not len(rest):
         return []
+    if len(np.unique(rest)) < 20:
+        # Among a few small numbers, 0 and -1 are values like the others.
+        return [code for code in codes if (code < -1 and rest.min() >= 0) or code > 4 * max(1, rest.max())]
     low, lower, upper, high = np.quantile(rest, [_TAIL, 0.25, 0.75, 1 - _TAIL])
     reach = 1.5 * (upper - lower)
     return [code for code in codes if code < low - reach or (code > high + 3 * reach)]

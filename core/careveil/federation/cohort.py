@@ -1,5 +1,7 @@
 """From a site's feature matrix to the rows of a run, and what its admin should know about them."""
 
+import hmac
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +15,13 @@ from careveil.study import Study
 
 if TYPE_CHECKING:
     from careveil.features import Matrix
+
+
+def keyed_share(key: bytes, names: Sequence[str], share: float) -> NDArray[np.bool_]:
+    """Picks about that share of the names, each by its own keyed hash, whatever the others are."""
+    limit = share * 2**64
+    picked = {name: int.from_bytes(hmac.digest(key, name.encode(), "sha256")[:8]) < limit for name in set(names)}
+    return np.array([picked[name] for name in names], dtype=np.bool_)
 
 
 def rows_of(

@@ -1,7 +1,7 @@
 """A whole run in one process, through the code that the services use."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from careveil.aggregation import LocalSums
 from careveil.errors import InputError
+from careveil.federation.cohort import keyed_share
 from careveil.federation.coordinator import Coordinator
 from careveil.federation.participant import Participant
 from careveil.federation.plan import Plan
-from careveil.privacy.randomness import uniform
 from careveil.study import Study
 
 if TYPE_CHECKING:
@@ -41,9 +41,27 @@ def amended(study: Study, **sections: dict[str, Any]) -> Study:
         ) from None
 
 
-def draw_held_out(matrices: Sequence["Matrix"], share: float) -> list[NDArray[np.bool_]]:
-    """For each site's rows, whether the patient is held out. Each is, independently, with probability `share`."""
-    return [(uniform(int(matrix.patients.max(initial=0)) + 1) < share)[matrix.patients] for matrix in matrices]
+def draw_held_out(
+    matrices: Sequence["Matrix"], share: float, ids: Sequence[Sequence[str]] | None = None
+) -> list[NDArray[np.bool_]]:
+    """For each site's rows, whether the patient is held out, by a hash of their id or else of their number.
+
+    Every run holds out the same patients, so that runs can be compared.
+    """
+    if not share:
+        return [np.zeros(len(matrix.x), dtype=bool) for matrix in matrices]
+    return [
+        keyed_share(b"simulation", each, share) for each in ids or [it.patients.astype(str).tolist() for it in matrices]
+    ]
+
+
+def pooled(plan: Plan, matrices: Sequence["Matrix"], held: Sequence[NDArray[np.bool_]]) -> Participant:
+    """One site that has all the others' patients."""
+    patients = np.concatenate([matrix.patients * len(matrices) + number for number, matrix in enumerate(matrices)])
+    x, y, time = (np.concatenate([getattr(matrix, name) for matrix in matrices]) for name in ("x", "y", "time"))
+    genomes = np.concatenate([it.genomes for it in matrices if it.genomes is not None]) if plan.study.genome else None
+    matrix = replace(matrices[0], x=x, y=y, time=time, patients=patients, genomes=genomes)
+    return Participant(plan, matrix, held_out=np.concatenate(held))
 
 
 def participants(

@@ -138,7 +138,10 @@ def per_column(bounds: Bounds, columns: int | None) -> tuple[Floats, Floats]:
         low, high = (numbers(end, "bounds") for end in bounds)
     except (TypeError, ValueError):
         raise InputError("bounds are a pair (low, high), each a number or one number for each column") from None
+    # A frame's minimum and maximum are frames of one row.
+    low, high = (end[0] if end.shape[:-1] == (1,) else end for end in (low, high))
     columns = columns or max(low.size, high.size)
     if {low.shape, high.shape} - {(), (columns,)}:
-        raise InputError(f"the model takes {columns} columns, and the bounds have {low.size} and {high.size} values")
+        found = " and ".join(" x ".join(map(str, end.shape or (1,))) for end in (low, high))
+        raise InputError(f"the model takes {columns} columns, and the bounds have {found} values")
     return np.resize(low, columns), np.resize(high, columns)

@@ -1,6 +1,5 @@
 """What a study may be trained on at this site."""
 
-import hmac
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from careveil.features import GENOME, PATIENT, from_facts
+from careveil.federation.cohort import keyed_share
 from careveil.study import Study
 from careveil_edge.records.facts import facts_in_parts, read_facts
 from careveil_edge.records.imports import read_rows
@@ -73,6 +73,4 @@ def held_out(edge: Edge, pseudonyms: Sequence[str], share: float) -> NDArray[np.
     A keyed hash of the pseudonym decides, so the answer is the same in every run, depends on no other patient, and
     cannot be worked out without the site's key.
     """
-    key, limit = edge.secret("hold-out"), share * 2**64
-    held = {name: int.from_bytes(hmac.digest(key, name.encode(), "sha256")[:8]) < limit for name in set(pseudonyms)}
-    return np.array([held[name] for name in pseudonyms], dtype=np.bool_)
+    return keyed_share(edge.secret("hold-out"), pseudonyms, share)

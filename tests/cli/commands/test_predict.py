@@ -48,7 +48,8 @@ def test_predictions_follow_the_rows_and_say_what_was_clipped_or_imputed(predict
     frame = printed(result)
     assert frame["id"].to_list() == ["'=A1", "007", "c"]
     np.testing.assert_allclose(frame["prediction"], expit([2, -0.975, 0]), atol=1e-4)
-    assert result.stderr.splitlines() == [
+    assert ("Encrypted 3 rows" in result.stderr) == bool(options)
+    assert result.stderr.splitlines()[:2] == [
         "1 of 3 rows had values outside the model's range, which were clipped: age (1)",
         "1 of 3 rows had missing values, which were imputed: age (1), sex (1)",
     ]

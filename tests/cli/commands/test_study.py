@@ -1,12 +1,14 @@
 import io
 import json
+import re
 
 import polars as pl
 from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
+from careveil.practice import practice_tables
 from careveil.questionnaires import instruments
-from careveil.study import json_schema
+from careveil.study import json_schema, parse_study
 from careveil_cli.main import cli
 from tests.needs import public_file
 
@@ -39,3 +41,56 @@ def test_score_prints_a_column_for_each_scale_and_its_help_names_every_instrumen
     [row] = pl.read_csv(io.StringIO(careveil("score", "qlq-c30", tmp_path / "t.csv", "--keep", "id"))).to_dicts()
     assert (row["id"], row["PF"], row["FA"], row["QL"]) == ("x", 100, 0, 100)
     assert all(name in "".join(careveil("score", "--help").split()) for name in instruments())
+
+
+def saved_by_two_hospitals(folder):
+    """The second has its own names, order, separator and codes for "not known", and the same ids."""
+    north, south = (
+        practice_tables()[name].with_columns(patient_id=pl.int_range(pl.len())) for name in ("north.csv", "south.csv")
+    )
+    north.with_columns(ward=pl.col("sex")).write_csv(folder / "north.csv")
+    south = south.with_columns(
+        pl.col("cholesterol").fill_null(0),
+        pl.col("blood_pressure").shift(20, fill_value=-9),
+        pl.col("peak_heart_rate").shift(1, fill_value=-9),
+    )
+    south.select(south.columns[::-1]).rename(lambda name: name.title().replace("_", "")).write_csv(
+        folder / "south.csv", separator=";"
+    )
+    return folder / "north.csv", folder / "south.csv"
+
+
+def test_a_draft_from_several_tables_fits_them_all(tmp_path):
+    paths = saved_by_two_hospitals(tmp_path)
+    study = parse_study(careveil("study", "init", *paths, "--target", "disease", "--name", "heart"))
+    assert (study.name, study.cohort.id, "ward" in study.features) == ("heart", "patient_id", False)
+    missing = {name: feature.missing for name, feature in study.features.items() if feature.missing}
+    assert missing == {"blood_pressure": (-9,), "cholesterol": (0,), "peak_heart_rate": (-9,)}
+
+
+def test_check_tells_of_undeclared_missing_codes_and_of_every_table_that_does_not_fit(tmp_path):
+    north, south = saved_by_two_hospitals(tmp_path)
+    text = careveil("study", "init", north, "--target", "disease", "--leave-out", "ward")
+    (study := tmp_path / "heart.yaml").write_text(re.sub(r"(cholesterol: +{range: \[)\d+", r"\g<1>0", text))
+    pl.read_csv(north).drop("patient_id").write_csv(north)
+    result = CliRunner().invoke(cli, ["study", "check", *map(str, (study, north, south))])
+    assert (result.exit_code, "the study needs no id" in result.stderr) == (1, True)
+    assert re.search(r'"BloodPressure": data row 1 and 19 more are -9, .* missing: \[-9\]', result.stdout)
+    assert re.search(r'"cholesterol": \d+ rows have 0, .* missing: \[0\]', result.stdout)
+
+
+def test_a_draft_of_visits_predicts_a_later_one_from_those_so_far(tmp_path):
+    careveil("study", "practice", tmp_path)
+    arguments = ["study", "init", str(tmp_path / "visits.csv"), "--target", "fatigue"]
+    assert "--date COLUMN --horizon DAYS" in CliRunner().invoke(cli, arguments).stderr
+    study = parse_study(careveil(*arguments, "--date", "seen", "--horizon", 30))
+    assert (list(study.features), study.targets["fatigue"].baseline) == (
+        ["pain", "fatigue_now", "fatigue_usual"],
+        "fatigue_now",
+    )
+
+
+def test_practice_tables_overwrite_nothing(tmp_path):
+    (tmp_path / "west.csv").write_text("mine")
+    assert CliRunner().invoke(cli, ["study", "practice", str(tmp_path)]).exit_code == 1
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -134,4 +134,4 @@ def test_a_cholesterol_of_zero_is_taken_as_missing_and_follow_up_is_pointed_out(
     heart = drafted(read_table(public_file("data/uci_heart/processed.va.data")), "14")
     assert {name: feature.missing for name, feature in heart.features.items() if feature.missing} == {"column_5": (0,)}
     notes = draft_study(read_table(public_file("data/breast_rotterdam/rotterdam.csv")), "s", ["recur"]).notes
-    assert [note.split(":")[0] for note in notes if "after the outcome" in note] == ['"rtime"', '"dtime"', '"death"']
+    assert [note.split(":")[0] for note in notes if "after the outcome" in note] == ['"rtime", "dtime", "death"']

@@ -26,6 +26,11 @@ def command(model_file: Path, batch: int, as_json: bool) -> None:
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     if report["study"]:
         yield f"Study: {report['study']}"
+    if "epsilon" in (made := report["provenance"]):
+        privacy = (
+            f"epsilon {made['epsilon']:.3g}, delta {made['delta']:g}" if made["epsilon"] else "no differential privacy"
+        )
+        yield f"Trained{' in a simulation' * bool(made.get('simulated'))}: {made.get('learner')}, with {privacy}"
     columns = report["columns"]
     yield f"Columns ({len(columns):,})"
     for column in columns[:_MOST_COLUMNS]:

@@ -8,42 +8,70 @@ _MAX_NOTES = 20
 
 
 @click.command()
-@click.argument("table", type=FILE)
+@click.argument("paths", metavar="TABLE...", type=FILE, nargs=-1, required=True)
 @click.option(
     "--target", "targets", metavar="COLUMN", multiple=True, required=True, help="What to predict; repeatable."
 )
+@click.option("--name", help="The study's name, and so its model's.  [default: the first table's]")
 @click.option("--id", "id_column", metavar="COLUMN", help="The column that tells patients apart.")
 @click.option("--above", type=float, help="Predict whether the target is greater than this.")
 @click.option("--as-number", is_flag=True, help="The target is a number, even if it has few values.")
 @click.option("--time", "time_column", metavar="COLUMN", help="The target is an event, after these days of follow-up.")
+@click.option("--date", "date_column", metavar="COLUMN", help="Each row is a visit at this time; predict a later one.")
+@click.option("--horizon", metavar="DAYS", type=click.IntRange(1, 50_000), help="With --date: how much later.")
+@click.option(
+    "--days-per-unit", metavar="DAYS", type=float, default=1, help="If --date counts cycles or months: the days in one."
+)
 @click.option("--leave-out", metavar="COLUMN", multiple=True, help="A column that is no feature; repeatable.")
 def command(
-    table: Path,
+    paths: tuple[Path, ...],
     targets: tuple[str, ...],
+    name: str | None,
     id_column: str | None,
     above: float | None,
     as_number: bool,
     time_column: str | None,
+    date_column: str | None,
+    horizon: int | None,
+    days_per_unit: float,
     leave_out: tuple[str, ...],
 ) -> None:
-    """Draft a study from TABLE, as YAML on standard output. Without a header, a COLUMN is a number from 1."""
-    from careveil import tables
-    from careveil.drafting import draft_study
+    """Draft a study that fits every TABLE, as YAML on standard output.
 
-    frame = tables.read_table(table)
-    with tables.about(table):
+    Without a header, a COLUMN is a number from 1.
+    """
+    from careveil import tables
+    from careveil.drafting import Visits, draft_study, pooled
+
+    if bool(date_column) != bool(horizon) or (days_per_unit != 1 and not date_column):
+        raise click.UsageError("to predict a later visit, give both --date and --horizon")
+    if date_column and time_column:
+        raise click.UsageError("--time needs one row a patient, and --date one row a visit; keep one")
+    frames = {str(path): tables.read_table(path) for path in paths}
+    needed = [*targets, *filter(None, (time_column, date_column))]
+    frame, notes = pooled(frames, needed, id_column) if len(frames) > 1 else (frames[str(paths[0])], [])
+    if len(frames) > 1:
+        # A column that some table lacks is left out already.
+        leave_out = tuple(
+            it
+            for it in leave_out
+            if tables.find_column(frame, it) or not any(tables.find_column(each, it) for each in frames.values())
+        )
+    with tables.about(", ".join(frames)):
         draft = draft_study(
             frame,
-            Path(table.name.removesuffix(".gz")).stem,
+            name or Path(paths[0].name.removesuffix(".gz")).stem,
             targets,
             id_column=id_column,
             time_column=time_column,
             above=above,
             as_number=as_number,
             leave_out=leave_out,
+            visits=Visits(date_column, horizon, days_per_unit) if date_column and horizon else None,
         )
     click.echo(draft.text.encode(), nl=False)
-    for note in draft.notes[:_MAX_NOTES]:
+    notes += draft.notes
+    for note in notes[:_MAX_NOTES]:
         say(note)
-    if len(draft.notes) > _MAX_NOTES:
-        say(f"and {len(draft.notes) - _MAX_NOTES:,} more: see the comments in the draft")
+    if len(notes) > _MAX_NOTES:
+        say(f"and {len(notes) - _MAX_NOTES:,} more: see the comments in the draft")

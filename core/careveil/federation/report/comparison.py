@@ -1,19 +1,18 @@
 """One learner trained in each of the ways that hospitals could train it, and judged on the same held-out patients."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 from careveil.errors import InputError
 from careveil.features import Matrix
 from careveil.federation.coordinator import Coordinator
 from careveil.federation.participant import Participant
 from careveil.federation.plan import Plan, plan_for
-from careveil.federation.simulation import amended, draw_held_out, participants, simulate
+from careveil.federation.simulation import amended, draw_held_out, participants, pooled, simulate
 from careveil.federation.stages import Rows
+from careveil.learners.validation import exact_figures
 from careveil.model import Model
 from careveil.study import Learner, Privacy, Study
 
@@ -39,10 +38,20 @@ class Comparison:
     held_out: Rows
     sites: dict[str, Participant]
 
+    @cached_property
+    def figures(self) -> list[dict[str, Any]]:
+        """The exact figures of each model, by target."""
+        return [exact_figures(each.model, self.held_out, self.training) for each in self.trained]
 
-def compare(study: Study, matrices: Mapping[str, Matrix], advance: Callable[[], None] = lambda: None) -> Comparison:
+
+def compare(
+    study: Study,
+    matrices: Mapping[str, Matrix],
+    advance: Callable[[], None] = lambda: None,
+    ids: Sequence[Sequence[str]] | None = None,
+) -> Comparison:
     """A study without differential privacy is compared with itself at the default budget."""
-    held = draw_held_out(list(matrices.values()), study.learner.holdout or Learner().holdout)
+    held = draw_held_out(list(matrices.values()), study.learner.holdout or Learner().holdout, ids)
 
     def plan(**privacy: object) -> Plan:
         return plan_for(amended(study, learner={"holdout": 0}, privacy={"aggregation": "masked", **privacy}))
@@ -51,8 +60,8 @@ def compare(study: Study, matrices: Mapping[str, Matrix], advance: Callable[[], 
     filtered = study.privacy.svt or study.privacy.input_noise
     private = plan() if filtered else plan(epsilon=study.privacy.epsilon or Privacy().epsilon)
     sites = dict(zip(matrices, participants(exact, list(matrices.values()), held), strict=True))
-    pooled = _pooled(exact, list(matrices.values()), held)
-    if not len(pooled.held_out.x) or not len(pooled.training.x):
+    everyone = pooled(exact, list(matrices.values()), held)
+    if not len(everyone.held_out.x) or not len(everyone.training.x):
         raise InputError("there are too few patients to hold some out, which the report needs")
 
     def train(name: str, way: Literal["alone", "federated", "private", "pooled"], group: list[Participant]) -> Trained:
@@ -70,16 +79,9 @@ def compare(study: Study, matrices: Mapping[str, Matrix], advance: Callable[[], 
 
     label = f"Private, epsilon {private.epsilon:.3g}" if private.private else "With noise, no guarantee"
     trained = [
-        train("Pooled", "pooled", [pooled]),
+        train("Pooled", "pooled", [everyone]),
         train("Federated", "federated", list(sites.values())),
         train(label, "private", participants(private, list(matrices.values()), held)),
         *(train(f"{name} alone", "alone", [site]) for name, site in sites.items() if len(site.training.x)),
     ]
-    return Comparison(study, private, trained, pooled.training, pooled.held_out, sites)
-
-
-def _pooled(plan: Plan, matrices: Sequence[Matrix], held: Sequence[NDArray[np.bool_]]) -> Participant:
-    patients = [matrix.patients * len(matrices) + number for number, matrix in enumerate(matrices)]
-    x, y, time = (np.concatenate([getattr(matrix, name) for matrix in matrices]) for name in ("x", "y", "time"))
-    matrix = replace(matrices[0], x=x, y=y, time=time, patients=np.concatenate(patients))
-    return Participant(plan, matrix, held_out=np.concatenate(held))
+    return Comparison(study, private, trained, everyone.training, everyone.held_out, sites)

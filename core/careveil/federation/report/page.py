@@ -7,7 +7,6 @@ from plotly.offline import get_plotlyjs
 
 from careveil.federation.report.charts import charts
 from careveil.federation.report.comparison import Comparison
-from careveil.learners.validation import exact_figures
 
 _LABELS = {
     "auc": "AUC",
@@ -27,7 +26,7 @@ _LABELS = {
 
 
 def render(comparison: Comparison) -> str:
-    figures = [exact_figures(each.model, comparison.held_out, comparison.training) for each in comparison.trained]
+    figures = comparison.figures
     targets = [
         {
             "title": target.label or name,
