@@ -8,6 +8,12 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Fails, and prints the name, if one of a worker's loops is overdue or none has begun.
+x-heartbeat: &heartbeat
+  test: [CMD, sh, -c, "! find /tmp/heartbeat/* ! -newermt now 2>&1 | grep ."]
+  interval: 10s
+  start_period: 60s
+
 x-cloud: &cloud
   <<: *confined
   volumes: ["cloud:/node"]
@@ -50,6 +56,8 @@ services:
     image: localhost/careveil-cloud-worker:0.1.0
     build: {context: .., dockerfile: deploy/Containerfile, target: cloud-worker}
     command: [cloud, worker, /node]
+    environment: {CAREVEIL_CLOUD_HEARTBEAT__FOLDER: /tmp/heartbeat}
+    healthcheck: *heartbeat
     network_mode: none
     restart: unless-stopped
     depends_on:
@@ -82,6 +90,8 @@ services:
     image: localhost/careveil-worker:0.1.0
     build: {context: .., dockerfile: deploy/Containerfile, target: worker}
     command: [site, serve, /node, --only, worker]
+    environment: {CAREVEIL_EDGE_HEARTBEAT__FOLDER: /tmp/heartbeat}
+    healthcheck: *heartbeat
 
   dashboard:
     <<: *site

@@ -1,4 +1,7 @@
 # A site for a small machine: SQLite, and no TensorFlow. It declines studies that train a network.
+# The edge node's process is also the worker, so the values under `worker` are not used.
+settings:
+  node: {lightweight: true}
 postgresql:
   source: none
 gateway:
@@ -7,12 +10,7 @@ gateway:
     limits: {cpu: "1"}
 edge:
   storage: 5Gi
+  env: {OMP_NUM_THREADS: "1", CAREVEIL_EDGE_WORKER_ELSEWHERE: "false"}
   resources:
-    requests: {cpu: 100m}
-    limits: {cpu: "1", memory: 1Gi}
-worker:
-  image: careveil-edge
-  env: {OPENBLAS_NUM_THREADS: "1", OMP_NUM_THREADS: "1"}
-  resources:
-    requests: {cpu: 100m, memory: 576Mi}
-    limits: {cpu: "1", memory: 1536Mi}
+    requests: {cpu: 200m, memory: 768Mi}
+    limits: {cpu: "1", memory: 2Gi}

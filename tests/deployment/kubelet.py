@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import count
 
 from tests.deployment.policies import End, allows, ends, selects
-from tests.deployment.sandbox import Container, terminate
+from tests.deployment.sandbox import Container, kill, terminate
 from tests.servers.kubernetes import HOME, RefusalError, run
 from tests.serving import wait_until
 
@@ -69,6 +69,20 @@ class Pod:
         for spec in self._spec["containers"]:
             for kind in spec.keys() & {"startupProbe", "readinessProbe", "livenessProbe"}:
                 wait_until(lambda spec=spec, kind=kind: self._passes(spec, spec[kind]), seconds=_PATIENCE_SECONDS)
+
+    def complaint(self, container):
+        """What the container's liveness command prints as it fails. None if it passes."""
+        assert self.processes[container].poll() is None, self.log
+        [spec] = [it for it in self._spec["containers"] if it["name"] == container]
+        try:
+            self.containers[container].run(*spec["livenessProbe"]["exec"]["command"])
+        except RefusalError as error:
+            return str(error)
+        return None
+
+    def kill(self):
+        for process in self.processes.values():
+            kill(process)
 
     def stop(self):
         return {name: terminate(process) for name, process in self.processes.items()}

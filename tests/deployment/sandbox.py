@@ -38,7 +38,7 @@ class Network(ExitStack):
     def start(self, command, log):
         with log.open("ab") as output:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-        self.callback(_kill, process)
+        self.callback(kill, process)
         return process
 
     def _namespace(self, address):
@@ -129,7 +129,7 @@ def _image_files(image):
     return [(source, target, True) for source, target in files.items()]
 
 
-def _kill(process):
+def kill(process):
     if process.poll() is None:
         for member in psutil.Process(process.pid).children(recursive=True):
             with suppress(psutil.NoSuchProcess):

@@ -61,14 +61,15 @@ def test_the_server_would_notice_a_pod_that_does_not(kubernetes):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_every_container_is_limited_and_every_server_probed(releases, name):
+def test_every_container_is_limited_and_probed(releases, name):
     for component, pod in releases[name].pods.items():
         assert pod["spec"]["enableServiceLinks"] is pod["spec"]["automountServiceAccountToken"] is False
         for container in pod["spec"]["containers"]:
             assert container["resources"]["limits"]["memory"]
             assert container["securityContext"]["readOnlyRootFilesystem"]
-            if container["name"] != "worker" and not component.endswith("migration"):
-                assert {"readinessProbe", "livenessProbe"} <= container.keys()
+            if not component.endswith("migration"):
+                assert "livenessProbe" in container
+                assert ("startupProbe" if container["name"] == "worker" else "readinessProbe") in container
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -170,6 +171,9 @@ def test_a_lightweight_site_has_a_volume_for_each_database_and_no_tensorflow(rel
     assert light.pods.keys() == {"gateway", "edge", "dashboard"}
     assert [it["metadata"]["name"] for it in light.all("PersistentVolumeClaim")] == ["light-edge", "light-gateway"]
     assert "careveil-worker" not in json.dumps(light.pods)
+    [both] = light.pods["edge"]["spec"]["containers"]
+    assert both["args"][3:] == ["--only", "edge", "--only", "worker"]
+    assert "heartbeat" in both["livenessProbe"]["exec"]["command"][-1]
 
 
 @pytest.mark.parametrize(

@@ -55,8 +55,11 @@ def test_the_trial_starts_joins_and_takes_patients(tmp_path):
                 it.run(*command)
                 it.run(*command)  # `up` runs it again each time.
                 continue
+            check = service.get("healthcheck")
+            if name.endswith("worker"):
+                assert not passes(it.run, *check["test"][1:])
             network.start(it.command(*command), tmp_path / f"{name}.log")
-            if check := service.get("healthcheck"):
+            if check:
                 wait_until(lambda it=it, check=check: passes(it.run, *check["test"][1:]), seconds=240)
 
         def curl(url, *options, text=None):
@@ -73,3 +76,4 @@ def test_the_trial_starts_joins_and_takes_patients(tmp_path):
         wait_until(lambda: passes(site.send_patients), seconds=240)
         assert site.analytics()["patient"]
         assert "waiting for jobs" in (tmp_path / "cloud-worker.log").read_text()
+        assert sorted(it.name for it in (tmp_path / "worker-tmp" / "heartbeat").iterdir()) == ["jobs", "news"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import polars as pl
 import pytest
@@ -21,6 +22,9 @@ pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(1200)]
 
 HOSTS = ["cloud.test", "sign-in.test", *(f"{part}{name}.test" for part in ("", "fhir.") for name in ("north", "south"))]
 
+STUCK_SECONDS = 6
+HEARTBEAT = {"heartbeat": {"stuck_seconds": STUCK_SECONDS}}
+
 
 @pytest.fixture
 def kubelet(tmp_path):
@@ -28,14 +32,30 @@ def kubelet(tmp_path):
         yield Kubelet(network, tmp_path, HOSTS)
 
 
+def check_workers_probes(kubelet, pods):
+    """A loop that waits for a lock which nobody gives up fails them. Servers that are gone do not."""
+    loops = {pods["cloud worker"][0]: "/worker", pods["north edge"][0]: "/jobs"}
+    for release, database in (("cloud", "cloud"), ("north", "edge")):
+        psql = ["psql", "--username=postgres", database, "--command", "LOCK jobs; SELECT pg_sleep(600)"]
+        server = pods[f"{release} postgresql"][0].containers["postgresql"]
+        kubelet.network.start(server.command(*psql), kubelet.folder / "psql.log")
+    for pod, loop in loops.items():
+        wait_until(lambda pod=pod, loop=loop: loop in (pod.complaint("worker") or ""))
+    for name in ("cloud postgresql", "cloud redis", "north postgresql"):
+        pods[name][0].kill()
+    time.sleep(STUCK_SECONDS + 1)
+    for pod in loops:
+        wait_until(lambda pod=pod: pod.complaint("worker") is None)
+
+
 def test_a_study_runs_on_a_cloud_a_full_site_and_a_lightweight_one(kubernetes, kubelet):
-    def values(name, **more):
+    def values(name, edge=(), **more):
         system = hospitals[name].identifier_system
-        settings = {"gateway": {"identifier_system": system}, "edge": {"uplink": {"ca_file": "ca.pem"}}}
+        settings = {"gateway": {"identifier_system": system}, "edge": dict(edge, uplink={"ca_file": "ca.pem"})}
         return site(name, files={"ca.pem": kubelet.certificate.read_text()}, settings=settings, **more)
 
     hospitals = {"north": HOSPITALS[0], "south": HOSPITALS[1]}
-    kubelet.schedule(kubernetes.install("cloud", "cloud", CLOUD))
+    kubelet.schedule(kubernetes.install("cloud", "cloud", CLOUD | {"settings": {"cloud": HEARTBEAT}}))
     kubelet.schedule(kubernetes.install("north", "site", values("north")))
     kubelet.schedule(kubernetes.install("south", "site", values("south"), *LIGHTWEIGHT))
     kubelet.start_ingress()
@@ -50,7 +70,7 @@ def test_a_study_runs_on_a_cloud_a_full_site_and_a_lightweight_one(kubernetes, k
     sites = []
     for (name, hospital), replica in zip(hospitals.items(), replicas, strict=True):
         sites.append(
-            Site(hospital, pods[f"{name} edge"][0].containers["worker"], kubelet.curl, f"https://fhir.{name}.test")
+            Site(hospital, pods[f"{name} edge"][0].containers["edge"], kubelet.curl, f"https://fhir.{name}.test")
         )
         sites[-1].careveil("join", "-", text=replica.run("careveil", "cloud", "invite", "/node", name))
         sites[-1].careveil("policy", "--approve-epsilon", 3)
@@ -79,10 +99,12 @@ def test_a_study_runs_on_a_cloud_a_full_site_and_a_lightweight_one(kubernetes, k
         kubelet.curl("https://cloud.test/metrics")
 
     # New pods of an upgraded release know the same patient by the same pseudonym.
-    kubelet.schedule(kubernetes.install("north", "site", values("north", image={"tag": "later"})))
+    kubelet.schedule(kubernetes.install("north", "site", values("north", HEARTBEAT, image={"tag": "later"})))
     assert pods["north gateway"][0].stop() | pods["north edge"][0].stop() == {"gateway": 0, "edge": 0, "worker": 0}
-    kubelet.start("north gateway", "north edge")
+    pods |= kubelet.start("north gateway", "north edge")
     assert north.analytics()["patient"] == told["patient"]
+
+    check_workers_probes(kubelet, pods)
 
 
 @pytest.mark.soak

@@ -12,6 +12,9 @@
 {{- end }}
 {{- $_ := set $made $name $section }}
 {{- end }}
+{{- if $pod.containers.worker }}
+{{- $_ := set (index $made $pod.section) "heartbeat" (dict "folder" "/tmp/heartbeat") }}
+{{- end }}
 {{- end }}
 {{- if eq .Values.keycloak.source "bundled" }}
 {{- $issuer := printf "https://%s/realms/careveil" .Values.keycloak.host }}

@@ -1,8 +1,14 @@
+{{- /* Fails, and prints the name, if one of a worker's loops is overdue or none has begun. */}}
+{{- $heartbeat := `exec: {command: [sh, -c, "! find /tmp/heartbeat/* ! -newermt now 2>&1 | grep ."]}` }}
 {{- $checksum := print (include "careveil.settings" .) (toJson .Values.files) | sha256sum }}
 {{- range $name, $pod := .Files.Get "pods.yaml" | fromYaml }}
 {{- $own := index $.Values $name }}
 {{- $hasVolume := or $pod.keepsFiles (and $pod.migration (eq $.Values.postgresql.source "none")) }}
 {{- $annotations := dict "checksum/settings" $checksum "kubectl.kubernetes.io/default-container" $name }}
+{{- $containers := $pod.containers }}
+{{- /* At a lightweight site, the edge node's process is also the worker. */}}
+{{- $works := and $.Values.settings.node.lightweight $pod.port $containers.worker }}
+{{- if $works }}{{ $containers = dict $name (concat (index $containers $name) (list "--only" "worker")) }}{{ end }}
 {{- $it := dict "root" $ "name" $name "user" 10001 "port" $pod.port "scales" (hasKey $own "replicas") "annotations" $annotations }}
 ---
 {{- include "careveil.deployment" $it }}
@@ -16,15 +22,19 @@
             matchLabels: {{- include "careveil.selector" $it | nindent 14 }}
       {{- end }}
       containers:
-        {{- range $container, $args := $pod.containers }}
+        {{- range $container, $args := $containers }}
         - {{ include "careveil.container" (dict "root" $ "pod" $pod "name" $container "args" $args "idle" $.Values.maintenance) | indent 10 | trim }}
           {{- if and (eq $container $pod.section) (not $.Values.maintenance) }}
           ports: [{name: http, containerPort: {{ $pod.port }}}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 150}
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5}
-          livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
+          livenessProbe: { {{- empty $works | ternary "httpGet: {path: /healthz, port: http}" $heartbeat }}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
           # The ingress needs a moment to stop sending requests here.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- else if not $.Values.maintenance }}
+          # Nothing calls a worker, and a readiness probe on a site's would take the edge node out of service with it.
+          startupProbe: { {{- $heartbeat }}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 150}
+          livenessProbe: { {{- $heartbeat }}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
           {{- end }}
         {{- end }}
       volumes:
