@@ -50,9 +50,12 @@ class Service(Generic[S]):
         self.node = NodeSettings.load(directory, "node")
         self.node_name = self.node.name
         self.ca_file = self.node.ca_file and self.directory / self.node.ca_file
-        self.tokens = Tokens(directory)
+        self.tokens = self._open_tokens()
         self.home = self.directory / self.section
         self.home.mkdir(mode=0o700, exist_ok=True)
+
+    def _open_tokens(self) -> Tokens:
+        return Tokens(self.directory)
 
     @classmethod
     def current(cls) -> Self:

@@ -21,9 +21,9 @@ from careveil.files import read_key
 from careveil.service.base import Service, StoringService
 from careveil.service.database import newest_revision, schema_revision
 from careveil.service.kafka import KafkaSettings, client_options
+from careveil.service.provider import Provider
 from careveil.service.settings import FILE_NAME, NodeSettings, Section, ServiceSettings, read_sections
 from careveil.service.tls import authorities, check_certificate, refusal
-from careveil.service.tokens import Tokens
 from careveil.trust import is_loopback
 
 LEAST_FREE_BYTES = 2**30
@@ -137,8 +137,8 @@ def _check_shared(checkup: Checkup, directory: Path, has_kafka: bool) -> None:
         has_kafka = has_kafka or node.events is not None
         if node.ca_file:
             authorities(directory.resolve() / node.ca_file)
-        if provider := Tokens(directory).provider:
-            provider.address("jwks_uri")
+        if node.sign_in:
+            Provider(node.sign_in, node.ca_file and directory.resolve() / node.ca_file).address("jwks_uri")
     if has_kafka:
         with checkup.trying("kafka"):
             brokers = client_options(directory)["bootstrap_servers"]
@@ -172,7 +172,7 @@ def _check_listening(checkup: Checkup, directory: Path, section: str, settings: 
 
 
 def _check_files(checkup: Checkup, service: Service[Any]) -> None:
-    keys = [service.directory / "token.key", *sorted(service.home.glob("keys/*.key"))]
+    keys = [*service.directory.glob("token.key"), *sorted(service.home.glob("keys/*.key"))]
     if service.settings.root_key:
         keys.append(service.directory / service.settings.root_key)
     for path in keys:

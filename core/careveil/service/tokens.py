@@ -1,9 +1,10 @@
 """Tokens for named users and record systems: signed JWTs, from the node itself or from its sign-in provider."""
 
 import hashlib
+import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -54,10 +55,15 @@ class _Issuer:
 
 
 class Tokens:
-    """Issues the node's own tokens, and checks those and its provider's. Replacing `token.key` withdraws its own."""
+    """Issues the node's own tokens, and checks those and its provider's. Replacing `token.key` withdraws its own.
 
-    def __init__(self, directory: Path) -> None:
-        node, key = NodeSettings.load(directory, "node"), secret(directory / "token.key")
+    Given `vouch`, which has another service check the node's own tokens, it never reads that key and can issue nothing
+    that anyone accepts.
+    """
+
+    def __init__(self, directory: Path, vouch: Callable[[str], User] | None = None) -> None:
+        node, self._vouch = NodeSettings.load(directory, "node"), vouch
+        key = secrets.token_bytes(32) if vouch else secret(directory / "token.key")
         self._key = OctKey.import_key(key)
         self.issues_to_users = node.sign_in is None or node.sign_in.own_tokens
         self._own = _Issuer(
@@ -88,6 +94,8 @@ class Tokens:
         """Its holder, if the signature, algorithm, issuer, audience and expiry are all right."""
         try:
             issuer, key = self._issuer_of(token)
+            if self._vouch and issuer is self._own and re.fullmatch(r"[\w.-]{1,4096}", token, re.ASCII):
+                return _unexpired(self._vouch(token))
             registry = jws.JWSRegistry(algorithms=issuer.algorithms, strict_check_header=False)
             claims = jwt.decode(token, key, registry=registry).claims
             jwt.JWTClaimsRegistry(
@@ -99,13 +107,10 @@ class Tokens:
             ).validate(claims)
         except (JoseError, ValueError, TypeError, RecursionError):
             raise SignInError("the token has expired, or was not issued for this node") from None
-        # The allowance for clocks is for a token that seems to come from the future. It never lengthens a token's life.
-        if claims["exp"] <= time.time():
-            raise SignInError("the token has expired")
         roles = issuer.grants.intersection(_roles_in(claims, issuer.roles_claim))
         if issuer is self._own and not roles:
             raise SignInError("this node's own tokens are turned off; get one from the sign-in provider")
-        return User(str(claims.get(issuer.name_claim) or claims["sub"]), roles, token, claims["exp"])
+        return _unexpired(User(str(claims.get(issuer.name_claim) or claims["sub"]), roles, token, claims["exp"]))
 
     def _issuer_of(self, token: str) -> tuple[_Issuer, Key]:
         """The header only chooses between the two. Each has its own keys and algorithms, so neither signs for both."""
@@ -117,6 +122,13 @@ class Tokens:
         named = self.provider.settings
         audience, grants = named.audience or self._own.audience, frozenset(Role) - _INTERNAL
         return _Issuer(named.issuer, audience, _PROVIDER_ALGORITHMS, grants, named.name_claim, named.roles_claim), key
+
+
+def _unexpired(user: User) -> User:
+    """The allowance for clocks is for a token that seems to come from the future. It never lengthens a token's life."""
+    if user.expires <= time.time():
+        raise SignInError("the token has expired")
+    return user
 
 
 def _roles_in(claims: dict[str, Any], path: tuple[str, ...]) -> list[Role]:

@@ -1,0 +1,33 @@
+"""The dashboard faces browsers, and holds nothing with which to make a token."""
+
+import shutil
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from careveil.roles import Role
+from careveil.service.checks import check_node
+from careveil.service.tokens import SignInError
+from careveil_dashboard.service import Dashboard
+from tests.dashboard.hospital import Hospital
+
+
+def test_a_dashboard_with_only_the_settings_knows_users_and_makes_none(tmp_path):
+    with closing(Hospital(tmp_path / "site")) as hospital:
+        hospital.serve("edge")
+        (pod := tmp_path / "pod").mkdir()
+        shutil.copy(hospital.directory / "settings.toml", pod)
+        with closing(Dashboard(pod)) as dashboard:
+            token = hospital.token(Role.SITE_ADMIN, "ana")
+            assert dashboard.tokens.check(token) == dashboard.tokens.check(token) == hospital.edge.tokens.check(token)
+            assert hospital.urls == ["/api/v1/user"]
+
+            made, late = dashboard.tokens.issue("thief", Role), hospital.token(lifetime=timedelta(seconds=-1))
+            for refused in (made, late, token[:-4], token + "\r\nHost: x", token + "é", "junk"):
+                for tokens in (dashboard.tokens, hospital.edge.tokens, hospital.gateway.tokens):
+                    with pytest.raises(SignInError):
+                        tokens.check(refused)
+
+        assert not [found for found in check_node(pod, {Dashboard: None}) if found.place == "dashboard"]
+        assert not (pod / "token.key").exists()
