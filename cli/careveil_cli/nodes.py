@@ -34,6 +34,7 @@ def init_site(
     identifier_system: str | None = None,
     title: str | None = None,
     lightweight: bool = False,
+    ca_file: str | None = None,
     **others: dict[str, Any],
 ) -> None:
     """`ports` are those of the gateway, the edge node and the dashboard. `others` are more settings, by service."""
@@ -44,7 +45,11 @@ def init_site(
         sections[service] |= settings
     if title:
         sections["dashboard"]["title"] = title
-    node = _named(name, directory) | ({"lightweight": True} if lightweight else {})
+    node = (
+        _named(name, directory)
+        | ({"lightweight": True} if lightweight else {})
+        | ({"ca_file": ca_file} if ca_file else {})
+    )
     write_settings(directory, {"node": node, **sections})
 
 

@@ -19,16 +19,16 @@ class Authority:
         self.file = directory / f"{name}.pem"
         self.file.write_bytes(self._signed(self._name, self._key, x509.BasicConstraints(True, None), only_signs))
 
-    def issue(self, name, now=None):
-        """The path of one file with a key and a certificate for 127.0.0.1, good for a day either side of `now`."""
+    def issue(self, name, now=None, host=None, days=1):
+        """One file with a key and a certificate for `host` or 127.0.0.1, good for `days` either side of `now`."""
         key, path = ec.generate_private_key(ec.SECP256R1()), self._directory / f"{name}.pem"
         secret = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-        path.write_bytes(secret + self._signed(_named(name), key, address, now=now))
+        address = x509.SubjectAlternativeName([x509.DNSName(host) if host else x509.IPAddress(ip_address("127.0.0.1"))])
+        path.write_bytes(secret + self._signed(_named(name), key, address, now=now, days=days))
         return path
 
-    def _signed(self, subject, key, *extensions, now=None):
-        now, day, public = now or datetime.now(UTC), timedelta(days=1), key.public_key()
+    def _signed(self, subject, key, *extensions, now=None, days=1):
+        now, day, public = now or datetime.now(UTC), timedelta(days=days), key.public_key()
         builder = x509.CertificateBuilder(
             self._name, subject, public, x509.random_serial_number(), now - day, now + day
         )
