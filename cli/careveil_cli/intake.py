@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -17,8 +18,9 @@ from careveil_gateway.edge import EdgeClient
 from careveil_gateway.intake.assembly import Part
 from careveil_gateway.intake.formats import UnknownFormatError
 from careveil_gateway.intake.items import named
+from careveil_gateway.intake.losses import AHEAD, EMPTY, UNDATED, UNSCORED
 from careveil_gateway.intake.pipeline import Outcome, take_files
-from careveil_gateway.intake.report import Report
+from careveil_gateway.intake.report import WAITS, Report
 from careveil_gateway.intake.sources import Source
 from careveil_gateway.service import Gateway
 
@@ -43,8 +45,10 @@ def open_gateway(directory: Path) -> Iterator[Gateway]:
 
 
 def named_source(gateway: Gateway, name: str | None) -> Source:
-    if name and name not in gateway.settings.sources:
-        raise InputError(f"the settings have no [gateway.sources.{name}]; add it, or leave out --source")
+    """A source needs no settings, but a slip in the name of one that has some would lose them."""
+    known = gateway.settings.sources
+    if name and name not in known and (near := get_close_matches(name.lower(), known, 1, 0.8)):
+        raise InputError(f'the settings have no [gateway.sources.{name}]; add it, unless you meant "{near[0]}"')
     return gateway.source(name)
 
 
@@ -124,6 +128,10 @@ def say_rejects(outcomes: list[Outcome]) -> None:
 
 
 def say_skipped(report: Report) -> None:
+    """And what the other valid records did not give."""
+    for reason in (EMPTY, UNSCORED, UNDATED, AHEAD, WAITS):
+        if count := report.warned[reason]:
+            say(f"{count:,} record{'s' * (count > 1)}: {reason}")
     if report.skipped:
         say(f"Skipped: {'; '.join(f'{kind} ({count:,})' for kind, count in report.skipped.most_common())}")
 

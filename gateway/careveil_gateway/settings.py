@@ -40,6 +40,8 @@ class GatewaySettings(ServiceSettings):
     """Other names of that system, such as its OID or its assigning authority in HL7 v2."""
     keep_names: bool = True
     """Whether a display name is kept, encrypted, beside the record number."""
+    waiting_days: float = Field(default=90, gt=0)
+    """After this long, a record whose patient has not arrived is deleted: no erasure by number can find it."""
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     """By the name in the sender's token, or the one given to `--source`."""
     mllp: MllpSettings | None = None

@@ -39,6 +39,8 @@ def _card(forecast: Forecast, rules: Rules, link: CardLink) -> Card:
     problems = list(dict.fromkeys(it.label for it in forecast.predictions if _is_problem(it, rules)))
     summary = f"Predicted problem: {', '.join(problems)}" if problems else forecast.title
     lines = [f"- {_plain(it.label)} on {it.date}: {_plain(_said(it))}" for it in forecast.predictions]
+    if doubted := dict.fromkeys(it.label for it in forecast.predictions if it.needs_review):
+        lines.append(f"\nLess sure than usual: {_plain(', '.join(doubted))}.")
     if forecast.imputed:
         lines.append(f"\nNot known, and filled in: {_plain(', '.join(forecast.imputed))}.")
     return Card(
@@ -62,7 +64,10 @@ def _said(prediction: Prediction) -> str:
     if prediction.kind != "value":
         return f"{prediction.value:.0%} probability" + (f" of {prediction.category}" if prediction.category else "")
     unit = f" {prediction.unit}" if prediction.unit else ""
-    return f"{prediction.value:.1f}{unit}" + ("" if prediction.baseline is None else f", now {prediction.baseline:.1f}")
+    said = [f"{prediction.value:.1f}{unit}"]
+    if interval := prediction.interval:
+        said.append(f"{'likely' if interval.basis == 'site' else 'roughly'} {interval.low:.1f} to {interval.high:.1f}")
+    return ", ".join(said if prediction.baseline is None else [*said, f"now {prediction.baseline:.1f}"])
 
 
 def _plain(text: str) -> str:

@@ -62,7 +62,7 @@ def patient_view(json_data: Call) -> Cards:
     """Cards for the patient in view; none if there is nothing to say. The caller's FHIR server is never contacted."""
     gateway, wanted = Gateway.current(), json_data.context.patientId.removeprefix("Patient/")
     fetched = decode(_PATIENT, msgspec.json.encode((json_data.prefetch and json_data.prefetch.patient) or {}))
-    subject = names_of(fetched if fetched.id == wanted else r4.Patient(id=wanted), "")
+    subject = names_of(msgspec.structs.replace(fetched if fetched.id in (wanted, "") else r4.Patient(), id=wanted), "")
     try:
         found = rights.predictions(gateway, current_user().name, subject)
     except NotFoundError:

@@ -14,6 +14,10 @@ XML = "application/fhir+xml"
 
 Resource = dict[str, Any]
 
+_WRITE_ONLY = (
+    "the gateway keeps no resources to read, search or patch; /fhir/metadata lists what it does, "
+    "and `careveil site export` shows what is held about a patient"
+)
 _ISSUE_TYPES = {
     400: "invalid",
     401: "login",
@@ -39,8 +43,13 @@ def reject_issues(rejects: Iterable[Reject]) -> list[dict[str, Any]]:
     return [issue("error", "invalid", f"{reject.position}: {reject.reason}") for reject in rejects]
 
 
+def warning_issues(warnings: Iterable[Reject]) -> list[dict[str, Any]]:
+    return [issue("warning", "incomplete", f"{it.position}: {it.reason}") for it in warnings]
+
+
 def failure_outcome(failure: Failure) -> Resource:
-    return outcome([issue("error", _ISSUE_TYPES.get(failure.status, "exception"), failure.message)])
+    message = _WRITE_ONLY if failure.status == 405 else failure.message
+    return outcome([issue("error", _ISSUE_TYPES.get(failure.status, "exception"), message)])
 
 
 def answer(resource: Resource, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

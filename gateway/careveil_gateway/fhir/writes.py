@@ -9,7 +9,7 @@ from flask import Response, request
 from careveil.errors import InputError
 from careveil.service.access import current_user
 from careveil_gateway.fhir.documents import Document, Slot
-from careveil_gateway.fhir.outcomes import Resource, answer, issue, outcome, reject_issues, wants_xml
+from careveil_gateway.fhir.outcomes import Resource, answer, issue, outcome, reject_issues, wants_xml, warning_issues
 from careveil_gateway.fhir.reader import is_xml, read_one
 from careveil_gateway.fhir.references import plain
 from careveil_gateway.identity.keys import assigned_id
@@ -26,7 +26,12 @@ def body() -> bytes:
     with unpacked(io.BytesIO(request.get_data()), request.max_content_length) as content:
         if not (found := read_whole(content)) or found.isspace():
             raise InputError("the request has no body; send a FHIR R4 resource as JSON or XML")
-        return found
+    if not found.lstrip().startswith((b"{", b"[", b"<")) or b"<ClinicalDocument" in found[:4096]:
+        raise InputError(
+            "the body is not FHIR as JSON or XML; send other formats to /api/v1/intake, "
+            "and a file as curl --data-binary @FILE does"
+        )
+    return found
 
 
 def source() -> Source:
@@ -45,16 +50,19 @@ def answer_to(document: Document) -> Response:
     part = take(document, atomic=is_single or document.bundle_type == "transaction")
     if document.bundle_type not in ("transaction", "batch"):
         return answer(summary(part.report))
-    rejects: dict[str, list[Reject]] = {}
-    for reject in part.report.rejects:
-        rejects.setdefault(reject.position.partition(",")[0], []).append(reject)
-    entries = [{"response": _response(slot, part, rejects.get(slot.position))} for slot in document.slots]
+    rejects, warnings = _by_entry(part.report.rejects), _by_entry(part.report.warnings)
+    entries = []
+    for slot in document.slots:
+        response = _response(slot, part, rejects.get(slot.position))
+        if slot.position in warnings:
+            response.setdefault("outcome", outcome(warning_issues(warnings[slot.position])))
+        entries.append({"response": response})
     bundle = {"resourceType": "Bundle", "type": f"{document.bundle_type}-response"}
     return answer(bundle | {"entry": entries} if entries else bundle)
 
 
 def answer_to_one(kind: str, id: str | None) -> Response:
-    """Create, or with an id update. The answer holds the resource as it was sent, if that was JSON."""
+    """Create, or with an id update. The answer holds the resource as sent, if it was JSON and raised no warning."""
     content = body()
     document = read_one(content, source(), f"{kind}/{id}" if id else "")
     if document.bundle_type is not None or [slot.kind for slot in document.slots] != [kind]:
@@ -64,7 +72,9 @@ def answer_to_one(kind: str, id: str | None) -> Response:
     name = id or (receipt and assigned_id(receipt))
     headers = {"Location": f"{base_url()}/{kind}/{quote(name)}"} if name else {}
     status = 201 if name and not id else 200
-    if not name or is_xml(content) or wants_xml() or "return=OperationOutcome" in request.headers.get("Prefer", ""):
+    prefer = request.headers.get("Prefer", "")
+    tells = "return=OperationOutcome" in prefer or (part.report.warnings and "return=representation" not in prefer)
+    if not name or is_xml(content) or wants_xml() or tells:
         return answer(summary(part.report), status, headers)
     return answer(json.loads(content) | {"id": name}, status, headers)
 
@@ -75,7 +85,15 @@ def base_url() -> str:
 
 def summary(report: Report) -> Resource:
     counts = ", ".join(f"{name}: {count}" for name, count in report.counts().items())
-    return outcome([*reject_issues(report.rejects), issue("information", "informational", counts)])
+    told = issue("information", "informational", counts)
+    return outcome([*reject_issues(report.rejects), *warning_issues(report.warnings), told])
+
+
+def _by_entry(listed: list[Reject]) -> dict[str, list[Reject]]:
+    grouped: dict[str, list[Reject]] = {}
+    for each in listed:
+        grouped.setdefault(each.position.partition(",")[0], []).append(each)
+    return grouped
 
 
 def _response(slot: Slot, part: Part, rejects: list[Reject] | None) -> Resource:

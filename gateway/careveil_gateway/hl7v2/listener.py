@@ -140,7 +140,7 @@ def answer(gateway: Gateway, sender: str, frame: bytes) -> bytes:
         _warn_of_unnumbered(sender)
     if rejects := part.report.rejects:
         log.warning("rejected %d segments of a message from %s, first: %s", len(rejects), sender, rejects[0].reason)
-    return acknowledgement(first_line, "AE" if rejects else "AA", rejects)
+    return acknowledgement(first_line, "AE" if rejects else "AA", rejects, part.report.warnings)
 
 
 @cache

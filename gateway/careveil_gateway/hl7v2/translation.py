@@ -31,7 +31,8 @@ def translate(lines: list[str], source: Source, position: str = "") -> list[Item
     event = (header.text(9, 2) or next((it.text(1) for it in segments if it.name == "EVN"), "")).upper()
     names = [segment.name for segment in segments]
     if "PID" not in names:
-        raise InputError("it has no PID segment")
+        lost = "; its line ends may have been lost, as with curl -d in place of --data-binary" * (len(names) < 2)
+        raise InputError(f"it has no PID segment{lost}")
     if event == _UNLINK:
         raise InputError("a merge cannot be undone; erase the patient, and send both again under new record numbers")
     if event in _MERGES | _RENAMES and "MRG" not in names:

@@ -274,6 +274,17 @@ class Register:
             self._aliases[pseudonym] = _Alias(pseudonym)  # For references by the id that the gateway assigns.
 
 
+def pseudonyms_of_one(connection: Connection, pseudonym: str) -> list[str]:
+    """This patient's present pseudonym, and then all that were merged into it."""
+    while surviving := connection.scalar(select(people.c.surviving).where(people.c.pseudonym == pseudonym)):
+        pseudonym = surviving
+    found, latest = [], [pseudonym]
+    while latest:
+        found += latest
+        latest = list(connection.scalars(select(people.c.pseudonym).where(people.c.surviving.in_(latest))))
+    return found
+
+
 def take_turn(connection: Connection) -> None:
     """Wait until no other transaction is changing identities. The turn lasts until this one ends."""
     row = upsert(connection, numbering).values(id=1)

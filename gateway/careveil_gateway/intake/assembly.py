@@ -1,19 +1,22 @@
 """Turning items into a batch for the edge node. This is the one place where identity ends."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from careveil.concepts import CONCEPT_SYSTEM, Catalogue, Code
+from careveil.concepts import Catalogue, Code
 from careveil.errors import InputError
 from careveil.facts import Batch, Consent, Fact, Record
 from careveil_gateway.devices.days import Days
 from careveil_gateway.identity.keys import Keys, assigned_digest
 from careveil_gateway.identity.register import Handles, Register
-from careveil_gateway.intake.claims import Claims
+from careveil_gateway.intake.claims import Claims, is_patient
+from careveil_gateway.intake.demographics import demographics, without_birthday
+from careveil_gateway.intake.holders import WAITING, Holder, of_record
 from careveil_gateway.intake.items import (
     Answers,
     Deletion,
@@ -29,8 +32,9 @@ from careveil_gateway.intake.items import (
     Statement,
     Subject,
 )
+from careveil_gateway.intake.losses import warn_of_losses
 from careveil_gateway.intake.mapping import facts_of
-from careveil_gateway.intake.report import Report
+from careveil_gateway.intake.report import UNNUMBERED, Report
 from careveil_gateway.intake.scoring import Scores, score_all
 from careveil_gateway.intake.sources import Source
 from careveil_gateway.intake.tables import drugs
@@ -43,7 +47,8 @@ Enricher = Callable[[Person], list[Fact] | None]
 
 _CODES = msgspec.msgpack.Decoder(tuple[Code, ...])
 _LONGEST_NAME = 200
-_FIRST = {Person, Drug}
+_TURNS: dict[type, int] = {Person: -2, Drug: -2, Link: -1}
+"""Who is who is settled before any record is placed."""
 
 
 @dataclass
@@ -72,7 +77,7 @@ class Assembly:
         self.register = register
         self.waiting = Waiting(keys)
         self.days = Days(keys, catalogue, register)
-        self._claims = Claims(keys)
+        self._claims = Claims(keys, register)
         self._keys = keys
         self._catalogue = catalogue
         self._keep_names = keep_names
@@ -83,14 +88,14 @@ class Assembly:
         self._consents: list[Consent] = []
 
     def add(self, part: Part, connection: Connection | None, *, release_all: bool = False) -> None:
-        part = Part(self._claims.placed(part.items, part.source, connection), part.source, part.report, part.receipts)
         self.register.adopt_system(item.subject for item in part.items if isinstance(item, Person))
+        part = Part(self._claims.placed(part.items, part.source, connection), part.source, part.report, part.receipts)
         if connection is not None:
             self._load(connection, part, release_all)
         said = (it for item in part.items if isinstance(item, Entry) and item.counts for it in item.statements)
         self._scores = score_all((it for it in said if isinstance(it, Answers)), self._catalogue, part.report)
         merged_before = len(self.register.merges)
-        for item in sorted(part.items, key=lambda item: type(item) not in _FIRST):
+        for item in sorted(part.items, key=lambda item: _TURNS.get(type(item), 0)):
             try:
                 self._apply(item, part)
             except InputError as error:
@@ -123,7 +128,12 @@ class Assembly:
         owners = {item.subject for item in part.items if isinstance(item, Entry) and item.key_is_patients}
         register.load_retired(connection, [register.handles(subject, scope) for subject in owners])
         arriving = (register.handles(item.subject, scope) for item in part.items if isinstance(item, Person))
-        keys = (self._source(item, scope) for item in part.items if isinstance(item, Entry | Deletion))
+        keys = (
+            self._source(item, scope, key)
+            for item in part.items
+            if isinstance(item, Entry | Deletion)
+            for key in self._claims.spellings(item.key or "", part.source)
+        )
         self.waiting.load(connection, keys, {alias for it in arriving for alias in it.aliases}, whole=release_all)
         said = (statement for item in part.items if isinstance(item, Entry) for statement in item.statements)
         named = {register.reference(it.drug, scope) for it in said if isinstance(it, Statement) and it.drug}
@@ -155,13 +165,17 @@ class Assembly:
 
     def _entry(self, entry: Entry, part: Part) -> None:
         scope, report = part.source.scope, part.report
-        facts = []
+        facts, key, dropped = [], entry.key or "", report.dropped
         if entry.counts:
             statements = [self._with_drug(said, scope) for said in entry.statements]
             facts = facts_of(statements, self._scores, self._catalogue, report)
+        if not entry.key_is_patients:
+            key = self._claims.record(key, part.source, partial(self._holder, entry, facts, scope))
+        if entry.counts:
+            warn_of_losses(entry, facts, report.dropped > dropped, self._catalogue, report)
         else:
             report.retracted += 1
-        source = part.receipts[entry.position] = self._source(entry, scope)
+        source = part.receipts[entry.position] = self._source(entry, scope, key)
         if entry.key_is_patients:
             for retired in self.register.retired_into(self._owner(entry, scope)):
                 self._retract(self._keys.digest("record", scope, entry.key, retired), entry.version)
@@ -177,7 +191,7 @@ class Assembly:
             self._keep(record, pseudonym, report)
         else:
             self.waiting.hold(source, Held(handles.aliases, record=record))
-            report.waiting += 1
+            report.wait(entry.position)
 
     def _reading(self, reading: Reading, part: Part) -> None:
         self.days.check(reading.day)
@@ -187,17 +201,18 @@ class Assembly:
         else:
             change = Held(handles.aliases, day=reading.day)
             self.waiting.hold(self._keys.digest("reading", change), change)
-            part.report.waiting += 1
+            part.report.wait(reading.position)
 
     def _person(self, person: Person, part: Part) -> None:
         register, report = self.register, part.report
         handles = self._handles(person.subject, part.source.scope)
-        told = {name: facts_of(said, {}, self._catalogue, report) for name, said in _demographics(person)}
+        told = {name: facts_of(said, {}, self._catalogue, report) for name, said in demographics(person)}
         told |= {name: found for name, enrich in self._enrichers.items() if (found := enrich(person)) is not None}
         register.reunite(handles)  # Before the count, since a number alone brings no birth year in place of theirs.
         merged_before = len(register.merges)
         pseudonym = part.receipts[person.position] = register.enrol(handles, person.born)
         self._retire(merged_before)
+        self._claims.enrolled(person.subject, pseudonym)
         if person.born:
             register.describe(pseudonym, born=person.born)
         if person.name or not self._keep_names:
@@ -209,11 +224,14 @@ class Assembly:
                 for retired in register.retired_into(pseudonym) if name != "death" else ():
                     self._retract(self._keys.digest("person", retired, name), "")
         report.patients.add(register.survivor(pseudonym))
-        report.unnumbered += not register.is_numbered(pseudonym)
+        if not register.is_numbered(pseudonym):
+            report.unnumbered += 1
+            report.warn(person.position, f"patients like this one {UNNUMBERED}")
         for alias in handles.aliases:
             if register.resolve(Handles({}, [], [alias])):
                 for change in self.waiting.release(alias):
                     self._release(change, pseudonym, report)
+                    self._claims.arrived(change.aliases[0], pseudonym)
                     report.released += 1
 
     def _link(self, link: Link, part: Part) -> None:
@@ -226,7 +244,7 @@ class Assembly:
         elif retired or surviving:
             change = Held(sides[bool(retired)].aliases, merge_from=retired, merge_into=surviving)
             self.waiting.hold(self._keys.digest("link", change), change)
-            part.report.waiting += 1
+            part.report.wait(link.position)
         else:
             raise InputError("neither of the patients to be merged is known")
 
@@ -238,12 +256,13 @@ class Assembly:
             self._release(change, pseudonym, part.report)
         else:
             self.waiting.hold(key, change)
-            part.report.waiting += 1
+            part.report.wait(permission.position)
 
     def _deletion(self, deletion: Deletion, part: Part) -> None:
         scope = part.source.scope
+        key = deletion.key if is_patient(deletion) else self._claims.record(deletion.key, part.source, None)
         part.report.retracted += 1
-        self._retract(self._source(deletion, scope), deletion.version)
+        self._retract(self._source(deletion, scope, key), deletion.version)
         if pseudonym := self.register.resolve(self.register.handles(Subject((), (deletion.key,)), scope)):
             self.register.describe(pseudonym, name=None)
             for name in ("birth_year", "sex", "death", *self._enrichers):
@@ -262,7 +281,7 @@ class Assembly:
     def _keep(self, record: Record, pseudonym: str, report: Report) -> None:
         patient, facts = self.register.survivor(pseudonym), record.facts
         if born := self.register.identity(patient).born or self.register.identity(pseudonym).born:
-            facts = [_without_birthday(fact, born) for fact in facts]
+            facts = [without_birthday(fact, born) for fact in facts]
         self._records.append(Record(record.source, record.version, patient, facts))
         report.facts += len(facts)
         report.patients.add(patient)
@@ -290,13 +309,18 @@ class Assembly:
             raise InputError(shared if handles.aliases else "names no patient by a reference or an identifier's system")
         return handles
 
-    def _source(self, item: Entry | Deletion, scope: str) -> str:
+    def _source(self, item: Entry | Deletion, scope: str, key: str) -> str:
         if isinstance(item, Entry) and item.key_is_patients:
             return self._keys.digest("record", scope, item.key, self._owner(item, scope))
         if item.key is not None:
-            return assigned_digest(item.key) or self._keys.digest("record", scope, item.key)
+            return assigned_digest(key) or self._keys.digest("record", scope, key)
         assert isinstance(item, Entry)
         return self._keys.digest("content", scope, item.subject, item.statements)
+
+    def _holder(self, entry: Entry, facts: list[Fact], scope: str) -> Holder:
+        handles = self.register.handles(entry.subject, scope)
+        patient = self.register.resolve(handles) or next((WAITING + alias for alias in handles.aliases), "")
+        return of_record(self.register.survivor(patient), entry.statements, facts)
 
     def _owner(self, entry: Entry, scope: str) -> str:
         """The entry's patient after all merges; for one who is unknown so far, what their pseudonym is likely to be."""
@@ -318,24 +342,3 @@ def _subjects(item: Item) -> tuple[Subject, ...]:
     if isinstance(item, Link):
         return item.retired, item.surviving
     return (Subject((), (item.key,)),) if isinstance(item, Deletion) else ()
-
-
-def _demographics(person: Person) -> Iterator[tuple[str, list[Statement | Answers]]]:
-    def saying(concept: str, date: str | None, value: str | None) -> tuple[str, list[Statement | Answers]]:
-        return concept, [Statement((Code(CONCEPT_SYSTEM, concept),), date, value)]
-
-    if person.born:
-        yield saying("birth_year", person.born[:4], person.born[:4])
-    if person.sex:
-        yield saying("sex", None, person.sex)
-    if person.died:
-        yield saying("death", None if person.died is True else person.died, None)
-    elif person.died is False:
-        yield "death", []
-
-
-def _without_birthday(fact: Fact, born: str) -> Fact:
-    """A weight at birth would give the date of birth away."""
-    if born not in (fact.date, fact.recorded, fact.end):
-        return fact
-    return replace(fact, **{name: born[:4] for name in ("date", "recorded", "end") if getattr(fact, name) == born})

@@ -1,19 +1,22 @@
 """Whose `Observation/1` is meant, where several servers or senders number their own resources.
 
-The first to use an id keeps it as it is, and another origin's gets a number in front. Two addresses decide whether the
-origins differ, else two senders' names. What has neither, such as a file imported under no name, fits any origin.
+The first to use an id keeps it as it is, and another resource's gets a number in front: its place. Two addresses decide
+whether the resources differ, else two senders' names, until a record that comes under both shows them to be one system.
+Where that does not tell, as for a file imported under no name, the content decides.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select, update
 
 from careveil.errors import InputError
 from careveil_gateway.identity.keys import Keys
+from careveil_gateway.identity.register import Register
+from careveil_gateway.intake.holders import WAITING, Holder, Likeness, of_drug, of_person, others_alike, records_alike
 from careveil_gateway.intake.items import (
     Deletion,
     Drug,
@@ -27,13 +30,18 @@ from careveil_gateway.intake.items import (
     Subject,
 )
 from careveil_gateway.intake.sources import Source
-from careveil_gateway.intake.tables import claims
+from careveil_gateway.intake.tables import claims, holders
 from careveil_gateway.rows import rows_with, write_rows
 
 _NAME = re.compile(r"(?:https?://([^|]+)/)?(([A-Z][A-Za-z]+)/([^/]+))")
 _UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|cv-[0-9a-f]{32}")
 _UNIQUE_NAME = re.compile(rf"urn:.*|[A-Z][A-Za-z]+/(?:{_UNIQUE.pattern})")
 _NAMING = (Person, Permission, Link, Drug, Deletion)
+_REFERRED_TO = ("Patient", "Medication")
+_AMBIGUOUS = (
+    "it has an id that several servers or senders use; give the server's address in fullUrl or the "
+    "reference, or the name that sent the resource (--source)"
+)
 
 
 class _Origin(NamedTuple):
@@ -43,101 +51,201 @@ class _Origin(NamedTuple):
     sender: str
 
 
+_NOBODY = _Origin("", "")
+
+
 class Claims:
     """The claims that one piece of work needs, changed in memory until it is saved."""
 
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, register: Register) -> None:
+        self._hash = keys.digest
         self._digest = lru_cache(maxsize=2**16)(partial(keys.digest, "claim"))
+        self._register = register
         self._places: dict[str, dict[_Origin, int]] = {}
-        self._new: list[tuple[str, str, str, int]] = []
+        self._holders: dict[str, dict[int, Holder]] = {}
+        self._new_places: set[tuple[str, _Origin]] = set()
+        self._new_holders: set[tuple[str, int]] = set()
+        self._people: dict[str, tuple[str, int]] = {}
+        """The name and place of each patient in hand, by their placed reference."""
+        self._arrived: dict[str, str] = {}
 
     def placed(self, items: Sequence[Item], source: Source, connection: Connection | None) -> list[Item]:
-        """The items with each id as the site knows it. One whose id could be either of two becomes a `Reject`."""
-        if connection is not None and connection.scalar(select(claims.c.name).limit(1)) is not None:
-            self._load(connection, items, source)
-        placed, place = list(items), partial(self._place, source)
-        # Patients and medications first, since the others refer to them.
+        """The items with each patient's and medication's id as the site knows it; a `Reject` where it fits two."""
         shared = [(at, item) for at, item in enumerate(items) if _may_share_an_id(item)]
+        if (
+            connection is not None
+            and shared
+            and connection.scalar(select(select(claims).exists() | select(holders).exists()))
+        ):
+            self._load(connection, [item for _, item in shared], source)
+        placed = list(items)
+        # Patients and medications first, since the others refer to them.
         for at, item in sorted(shared, key=lambda pair: not isinstance(pair[1], Person | Drug)):
+            holder = of_drug(item) if isinstance(item, Drug) else None
+            if isinstance(item, Person):
+                holder = of_person(item, next(iter(self._register.handles(item.subject, source.scope).numbers), ""))
             try:
-                placed[at] = _renamed(item, place)
+                placed[at] = _renamed(item, partial(self._place, source, holder))
             except InputError as error:
                 placed[at] = Reject(item.position, str(error))
         return placed
 
+    def record(self, key: str, source: Source, holder: Callable[[], Holder] | None) -> str:
+        """The key of a record as the site knows it. A deletion has no `holder`. Raises `InputError` if it fits two."""
+        return key if _UNIQUE_NAME.fullmatch(key) else self._place(source, holder and holder(), key)
+
+    def spellings(self, key: str, source: Source) -> list[str]:
+        """What `record` may make of this key, of all that the site has used so far."""
+        if not (self._places or self._holders) or _UNIQUE_NAME.fullmatch(key) or not (found := _NAME.fullmatch(key)):
+            return [key]
+        name = self._digest(source.scope, found[2])
+        places = {0, *self._places.get(name, {}).values(), *self._holders.get(name, ())}
+        return [_spelt(found[2], place) for place in places]
+
     def meant(self, subject: Subject, source: Source, connection: Connection) -> Subject:
         """The patient whom this source asks about."""
         self._load(connection, [Person("", subject)], source)
-        return _subject(subject, partial(self._place, source), False)
+        meant = _subject(subject, partial(self._place, source, None))
+        if any(by == _NOBODY for _, by in self._new_places):  # A question cannot wait for a patient of its own.
+            raise InputError(_AMBIGUOUS)
+        return meant
+
+    def enrolled(self, subject: Subject, pseudonym: str) -> None:
+        """Note whose placed references these are, so that erasure finds them."""
+        for name, place in filter(None, map(self._people.get, subject.references)):
+            self._hold(name, place, self._holders[name][place]._replace(patient=pseudonym))
+
+    def arrived(self, alias: str, pseudonym: str) -> None:
+        """The records that waited under this alias are this patient's, whoever takes the alias later."""
+        self._arrived.setdefault(WAITING + alias, pseudonym)
 
     def save(self, connection: Connection) -> None:
-        write_rows(connection, claims, self._new)
+        write_rows(connection, claims, [(name, *by, self._places[name][by]) for name, by in self._new_places])
+        write_rows(connection, holders, [(name, at, *self._holders[name][at]) for name, at in self._new_holders])
+        if self._arrived:
+            moved = update(holders).where(holders.c.patient == bindparam("alias")).values(patient=bindparam("to"))
+            connection.execute(moved, [{"alias": alias, "to": to} for alias, to in self._arrived.items()])
 
     def _load(self, connection: Connection, items: Sequence[Item], source: Source) -> None:
         names: set[str] = set()
 
-        def note(name: str, _: bool) -> str:
+        def note(name: str) -> str:
             if found := _NAME.fullmatch(name):
                 names.update(() if _UNIQUE.fullmatch(found[4]) else [found[2]], [found[3]])
             return name
 
         for item in items:
             _renamed(item, note)
-        wanted = {self._digest(source.scope, name) for name in names} - self._places.keys()
-        for name, server, sender, place in rows_with(connection, claims.c.name, wanted):
+            if isinstance(item, Entry | Deletion) and item.key:
+                note(item.key)
+        wanted = {self._digest(source.scope, name) for name in names} | {self._digest(source.name)}
+        for name, server, sender, place in rows_with(connection, claims.c.name, wanted - self._places.keys()):
             self._places.setdefault(name, {})[_Origin(server, sender)] = place
+        patients = set()
+        for name, place, *held in rows_with(connection, holders.c.name, wanted - self._holders.keys()):
+            self._holders.setdefault(name, {})[place] = Holder(*held)
+            patients.add(held[0])
+        self._register.load_people(connection, patients)
 
-    def _place(self, source: Source, text: str, is_sent: bool) -> str:
-        """`is_sent` is true of the resource itself, and false of a reference to it or its deletion."""
+    def _place(self, source: Source, holder: Holder | None, text: str) -> str:
+        """The resource itself comes with its `holder`; a reference to it, or its deletion, comes with none."""
         if not (found := _NAME.fullmatch(text)):
             return text
-        address, name, kind, id = found.groups()
+        address, spelling, kind, id = found.groups()
         if _UNIQUE.fullmatch(id):
-            return name
+            return spelling
         server, sender = (self._digest(it) if it else "" for it in (address and address.lower(), source.name))
         if sender:
             sends, by_sender = self._digest(source.scope, kind), _Origin("", sender)
-            if is_sent:
+            if holder:
                 self._claim(sends, by_sender, 0)
             elif by_sender not in self._places.get(sends, ()):
                 sender = ""  # A laboratory that sends no Patient can only mean another's.
-        if not (server or sender or self._places):
-            return name
-        key, origin = self._digest(source.scope, name), _Origin(server, sender)
-        places = self._places.get(key, {})
-        if kind == "Patient" and not (server or source.name) and len(set(places.values())) > 1:
-            # Files under no name then mean their own patient, whose record number says who that is.
-            self._claim(key, origin, max(places.values()) + 1)
-            place = places[origin]
-        else:
-            place = _place_among(places, origin)
-        if server or sender:
-            self._claim(key, origin if is_sent or not server else _Origin(server, ""), place)
-        return f"{place}:{name}" if place else name
+        name, origin = self._digest(source.scope, spelling), _Origin(server, sender)
+        holder = holder and holder.hashed(self._hash, name)
+        is_nameless = kind in _REFERRED_TO and not (server or source.name)
+        own = self._own_place(name, kind, is_sent=bool(holder)) if is_nameless else None
+        place = self._choose(name, kind, origin, holder) if own is None else own
+        if server or sender or (is_nameless and holder) or own is not None:
+            self._claim(name, origin if holder or not server else _Origin(server, ""), place)
+        if holder and (holder.patient or kind in _REFERRED_TO):
+            self._hold(name, place, holder)
+            if kind == "Patient":
+                self._people[_spelt(spelling, place)] = name, place
+        return _spelt(spelling, place)
 
-    def _claim(self, key: str, origin: _Origin, place: int) -> None:
-        if origin not in (places := self._places.setdefault(key, {})):
+    def _own_place(self, name: str, kind: str, *, is_sent: bool) -> int | None:
+        """Files under no name mean the patient or medication that they brought last, or wait for one of their own."""
+        places, held = self._places.get(name, {}), self._holders.get(name, {})
+        if (own := places.get(_NOBODY)) is not None:
+            return None if is_sent and own in held else own
+        taken = {*places.values(), *held}
+        return max(taken) + 1 if kind == "Patient" and len(taken) > 1 else None
+
+    def _choose(self, name: str, kind: str, origin: _Origin, holder: Holder | None) -> int:
+        places, held = self._places.get(name, {}), self._holders.get(name, {})
+        if not (taken := {*places.values(), *held}):
+            return 0
+        fitting, renamed, is_certain = _by_origin(places, taken, origin, self._places.get(origin.sender, {}))
+        if holder and not is_certain:
+            alike = {at: self._alike(kind, held[at], holder) if at in held else Likeness.POSSIBLE for at in taken}
+            fitting |= (copies := {at for at in renamed if alike[at] == Likeness.COPY})
+            for other in (
+                it.sender for it, at in places.items() if at in copies and it.sender and kind not in _REFERRED_TO
+            ):
+                self._claim(origin.sender, _Origin("", other), 0)
+                self._claim(other, _Origin("", origin.sender), 0)
+            best = max((alike[at] for at in fitting), default=Likeness.OTHER)
+            fitting = {at for at in fitting if alike[at] == best != Likeness.OTHER}
+            if best >= Likeness.SAME:
+                return min(fitting)
+            if best == Likeness.MOVED and origin == _NOBODY:
+                raise InputError(
+                    "it has the id and the content of another patient's record; if it was filed under the wrong "
+                    "patient, import it under its system's name (--source), and it will move"
+                )
+        if len(fitting) > 1:
+            raise InputError(_AMBIGUOUS)
+        return fitting.pop() if fitting else max(taken) + 1
+
+    def _alike(self, kind: str, held: Holder, new: Holder) -> Likeness:
+        if kind in _REFERRED_TO:
+            return others_alike(held, new)
+        patient = self._register.survivor(self._arrived.get(held.patient, held.patient))
+        return records_alike(held._replace(patient=patient), new)
+
+    def _claim(self, name: str, origin: _Origin, place: int) -> None:
+        places = self._places.setdefault(name, {})
+        if origin not in places or (origin == _NOBODY and places[origin] != place):
             places[origin] = place
-            self._new.append((key, *origin, place))
+            self._new_places.add((name, origin))
+
+    def _hold(self, name: str, place: int, holder: Holder) -> None:
+        if (held := self._holders.setdefault(name, {})).get(place) != holder:
+            held[place] = holder
+            self._new_holders.add((name, place))
 
 
-def _place_among(places: dict[_Origin, int], origin: _Origin) -> int:
-    if not places:
-        return 0
-    fitting = set(places.values())
+def _by_origin(
+    places: dict[_Origin, int], taken: set[int], origin: _Origin, namesakes: Container[_Origin]
+) -> tuple[set[int], set[int], bool]:
+    """The places that fit an origin, those that only their sender's name rules out, and whether it has claimed one.
+
+    `namesakes` are the other names of its sender.
+    """
+    fitting, ruled_out = set(taken), set[int]()
     for field in (0, 1):
-        if origin[field]:
-            known = {other: place for other, place in places.items() if other[field] and place in fitting}
-            if same := {place for other, place in known.items() if other[field] == origin[field]}:
-                fitting = same
-                break
-            fitting -= set(known.values())
-    if len(fitting) > 1:
-        raise InputError(
-            "it has an id that several servers or senders use; give the server's address in fullUrl or the "
-            "reference, or send it under the name that sent the resource (--source)"
+        known = {other: place for other, place in places.items() if origin[field] and other[field] and place in fitting}
+        if same := {place for other, place in known.items() if other[field] == origin[field]}:
+            return same, set(), True
+        fitting -= (
+            ruled_out := {at for it, at in known.items() if not (field and _Origin("", it.sender) in namesakes)}
         )
-    return fitting.pop() if fitting else max(places.values()) + 1
+    return fitting, ruled_out, False
+
+
+def _spelt(name: str, place: int) -> str:
+    return f"{place}:{name}" if place else name
 
 
 def _may_share_an_id(item: Item) -> bool:
@@ -148,24 +256,26 @@ def _may_share_an_id(item: Item) -> bool:
     return not all(map(_UNIQUE_NAME.fullmatch, (item.key or "urn:", *item.subject.references, *drugs)))
 
 
-def _subject(subject: Subject, rename: Callable[[str, bool], str], is_sent: bool) -> Subject:
-    references = tuple([rename(reference, is_sent) for reference in subject.references])
+def _subject(subject: Subject, rename: Callable[[str], str]) -> Subject:
+    references = tuple(map(rename, subject.references))
     return subject if references == subject.references else Subject(subject.identifiers, references)
 
 
-def _renamed(item: Item, rename: Callable[[str, bool], str]) -> Item:
+def _renamed(item: Item, rename: Callable[[str], str]) -> Item:
+    """With its ids of patients and medications renamed."""
     if isinstance(item, Entry):
         statements = [
-            replace(it, drug=rename(it.drug, False)) if isinstance(it, Statement) and it.drug else it
-            for it in item.statements
+            replace(it, drug=rename(it.drug)) if isinstance(it, Statement) and it.drug else it for it in item.statements
         ]
-        key = rename(item.key, True) if item.key and not item.key_is_patients else item.key
-        return replace(item, key=key, subject=_subject(item.subject, rename, False), statements=statements)
+        return replace(item, subject=_subject(item.subject, rename), statements=statements)
     if isinstance(item, Person | Permission):
-        return replace(item, subject=_subject(item.subject, rename, isinstance(item, Person)))
+        return replace(item, subject=_subject(item.subject, rename))
     if isinstance(item, Link):
-        retired, surviving = (_subject(it, rename, False) for it in (item.retired, item.surviving))
-        return replace(item, retired=retired, surviving=surviving)
+        return replace(item, retired=_subject(item.retired, rename), surviving=_subject(item.surviving, rename))
     if isinstance(item, Drug):
-        return replace(item, reference=rename(item.reference, True))
-    return replace(item, key=rename(item.key, False)) if isinstance(item, Deletion) else item
+        return replace(item, reference=rename(item.reference))
+    return replace(item, key=rename(item.key)) if isinstance(item, Deletion) and is_patient(item) else item
+
+
+def is_patient(deletion: Deletion) -> bool:
+    return deletion.key.rpartition("/")[0].endswith("Patient")

@@ -43,7 +43,8 @@ def decode_json(decoder: msgspec.json.Decoder[T], content: bytes | Raw, standard
     except msgspec.DecodeError as error:
         byte = re.search(r"\(byte (\d+)\)$", str(error))
         where = f"at line {bytes(content)[: int(byte[1])].count(10) + 1}, byte {byte[1]}" if byte else "and cut short"
-        raise InputError(f"the JSON is malformed {where}") from None
+        more = ": more follows its end, and NDJSON needs a line for each object and its own content type"
+        raise InputError(f"the JSON is malformed {where}{more * ('trailing characters' in str(error))}") from None
     except UnicodeDecodeError:
         raise InputError(f"the text is not UTF-8, as {standard} requires") from None
     except RecursionError:

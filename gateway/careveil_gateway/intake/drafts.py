@@ -27,12 +27,17 @@ def _lines(unmapped: Counter[Unmapped]) -> Iterator[str]:
         return [f"{' ' * indent}{_quoted(code)}:  # {count:,}" for code, count in groups.get((kind, within), [])]
 
     yield _PREFACE
-    yield from ("", "# After each code, the name of its concept.", "codes:", *listed("code", "", 2))
-    yield from ("", "# After each code, one of the concept's categories, or a number.", "answers:")
-    for concept in (within for kind, within in groups if kind == "answer"):
+    if codes := listed("code", "", 2):
+        yield from ("", "# After each code, the name of its concept.", "codes:", *codes)
+    if units := listed("unit", "", 2):
+        yield from ("", "# After each spelling, its unit in UCUM.", "units:", *units)
+    if concepts := [within for kind, within in groups if kind == "answer"]:
+        yield from ("", "# After each code, one of the concept's categories, or a number.", "answers:")
+    for concept in concepts:
         yield from (f"  {concept}:", *listed("answer", concept, 4))
-    yield from ("", "# The instrument, such as qlq-c30, and after each item its number on the form.", "questionnaires:")
-    for name in (within for kind, within in groups if kind == "item" and within):
+    if names := [within for kind, within in groups if kind == "item" and within]:
+        yield from ("", "# The instrument, such as qlq-c30, and each item's number on the form.", "questionnaires:")
+    for name in names:
         yield from (f"  {_quoted(name)}:", "    instrument:", "    items:", *listed("item", name, 6))
 
 

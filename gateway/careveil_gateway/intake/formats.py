@@ -93,4 +93,6 @@ def _format_of(head: bytes, formats: list[Format]) -> Format:
         raise UnknownFormatError("it is empty")
     if b"\0" in head[:4]:
         raise InputError("it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+    if head.startswith(b"--") and b"form-data" in head[:256]:
+        raise UnknownFormatError("it is a form; send the file itself as the body, as curl --data-binary @FILE does")
     raise UnknownFormatError(f"it is not {' or '.join(sorted(candidate.name for candidate in formats))}")

@@ -67,7 +67,12 @@ def _number(said: Statement, concept: Concept, catalogue: Catalogue, report: Rep
             raise InputError(f"{concept.name} is text, and not a number with a decimal point")
         value, unit = float(written[2]), written[3] or unit
         comparator = cast(Comparator | None, written[1]) or comparator
-    value = convert(value, unit, concept, catalogue)
+    try:
+        value = convert(value, unit, concept, catalogue)
+    except InputError:
+        if unit and unit == said.unit:  # One that was cut from a text could be anything.
+            report.list_unmapped(Unmapped("unit", unit[:40]))
+        raise
     low, high = cast(tuple[float, float], concept.range)
     if not low <= value <= high:
         raise InputError(f"{concept.name} is an outlier: outside {low:g} to {high:g} {concept.unit or ''}".strip())

@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from careveil.concepts import catalogue
-from careveil.errors import InputError
+from careveil.errors import InputError, UnavailableError
 from careveil.facts import Batch, Fact, Record
 from careveil_gateway.identity.keys import Keys
 from careveil_gateway.identity.register import Register, take_turn
@@ -18,8 +19,10 @@ from careveil_gateway.intake.formats import read_items
 from careveil_gateway.intake.items import Person, Reject
 from careveil_gateway.intake.report import Report
 from careveil_gateway.intake.sources import Source
+from careveil_gateway.intake.waiting import expire
 from careveil_gateway.operation.gauges import count_records
 from careveil_gateway.oversight.rejects import keep_rejects
+from careveil_gateway.patients.wishes import weigh
 from careveil_gateway.service import Gateway
 
 ITEMS_A_BATCH = 20_000
@@ -60,13 +63,17 @@ def _store(gateway: Gateway, user: str, parts: list[Part], atomic: bool) -> None
     while parts:
         with gateway.database.write() as connection:
             take_turn(connection)
-            assembly = gateway.assembly(connection)
+            try:
+                assembly = gateway.assembly(connection)
+            except InputError as error:  # A sender that took this for its own fault would drop the data.
+                raise UnavailableError(f"nothing is stored until the site's own files are mended: {error}") from None
             for part in parts:
                 assembly.add(part, connection)
                 if atomic and part.report.rejects:
                     raise RejectedError(part.report.rejects)
             batch = assembly.take_batch()
             assembly.save(connection)
+            drop_overdue(gateway, connection)
             records = sum(len(part.items) for part in parts)
             count_records(connection, "received", records)
             send(gateway, connection, user, batch, records)
@@ -74,12 +81,20 @@ def _store(gateway: Gateway, user: str, parts: list[Part], atomic: bool) -> None
         parts = people if assembly.waiting.has_more else []
 
 
+def drop_overdue(gateway: Gateway, connection: Connection) -> None:
+    """Delete what has waited too long for its patient, and say so among the rejects."""
+    if count := expire(connection, days := gateway.settings.waiting_days):
+        reason = f"deleted after waiting {days:g} days for a patient who did not arrive"
+        keep_rejects(connection, "the gateway", [Reject(f"waiting records ({count:,})", reason)])
+        count_records(connection, "rejected", count)
+
+
 def send(gateway: Gateway, connection: Connection, user: str, batch: Batch, records: int) -> None:
     """Audit a batch in the caller's transaction, and have the edge node commit it."""
     named = [it.patient for it in batch.records] + [it.patient for it in batch.consents]
     patients = sorted({*filter(None, named), *(merge.retired for merge in batch.merges)})
     gateway.audit.record(connection, user, "intake.store", patients, records=records)
-    gateway.edge.store(user, batch)
+    gateway.edge.store(user, replace(batch, consents=weigh(connection, gateway.keys, batch.consents)))
 
 
 class Kept(NamedTuple):

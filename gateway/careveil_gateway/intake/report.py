@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from careveil_gateway.intake.items import Reject
@@ -12,12 +13,13 @@ UNNUMBERED = (
     "have no record number of this site, so other data about them may get another pseudonym; "
     "if their numbers' system or assigning authority is the site's own, list it in `identifier_synonyms`"
 )
+WAITS = "it waits until a patient arrives who has the id or identifier that it names"
 
 
 class Unmapped(NamedTuple):
     """Something that the site's mapping file could explain."""
 
-    kind: Literal["code", "answer", "questionnaire", "item"]
+    kind: Literal["code", "answer", "questionnaire", "item", "unit"]
     code: str
     within: str = ""
     """The concept of an answer, or the questionnaire of an item."""
@@ -43,16 +45,34 @@ class Report:
     patients: set[str] = field(default_factory=set)
     rejects: list[Reject] = field(default_factory=list)
     unmapped: Counter[Unmapped] = field(default_factory=Counter)
-    """The source's own text: it is shown to whoever runs an import, and is never stored, logged or sent."""
+    """The source's own text: it is shown to whoever sent it, and is never stored or logged."""
     skipped: Counter[str] = field(default_factory=Counter)
+    warnings: list[Reject] = field(default_factory=list)
+    """Valid records that gave less than their sender may expect. Like rejects, they quote nothing."""
+    warned: Counter[str] = field(default_factory=Counter)
+    """All warnings, by reason."""
+    tomorrow: str = field(default_factory=lambda: str(datetime.now(UTC).date() + timedelta(1)))
+    """The last day that has begun in some time zone."""
 
     def reject(self, position: str, reason: str) -> None:
         self.rejected += 1
         if len(self.rejects) < MAX_LISTED:
             self.rejects.append(Reject(position, reason))
 
+    def warn(self, position: str, reason: str) -> None:
+        self.warned[reason] += 1
+        if len(self.warnings) < MAX_LISTED:
+            self.warnings.append(Reject(position, reason))
+
+    def wait(self, position: str) -> None:
+        self.waiting += 1
+        self.warn(position, WAITS)
+
     def drop(self, unmapped: Unmapped) -> None:
         self.dropped += 1
+        self.list_unmapped(unmapped)
+
+    def list_unmapped(self, unmapped: Unmapped) -> None:
         if unmapped in self.unmapped or len(self.unmapped) < MAX_LISTED:
             self.unmapped[unmapped] += 1
 
@@ -64,6 +84,7 @@ class Report:
         self.patients |= other.patients
         self.unmapped.update(other.unmapped)
         self.skipped.update(other.skipped)
+        self.warned.update(other.warned)
 
     def counts(self) -> dict[str, int]:
         return {

@@ -35,6 +35,7 @@ class Receipt(BaseModel):
     skipped: int = Field(description="Records of kinds that hold nothing on the allow-list")
     rejected: int
     rejects: list[Rejected]
+    warnings: list[Rejected] = Field(description="Valid records that gave less than their sender may expect")
     skipped_kinds: dict[str, int] = Field(description="How many records of each kind were skipped")
 
 
@@ -53,5 +54,9 @@ def take() -> Receipt:
     items = read_items(io.BytesIO(request.get_data()), source, gateway.formats(), request.max_content_length)
     part = Part(all_of(items), source)
     store(gateway, user, [part])
-    rejects = [Rejected(position=reject.position, reason=reject.reason) for reject in part.report.rejects]
-    return Receipt(**part.report.counts(), rejects=rejects, skipped_kinds=dict(part.report.skipped))
+    report = part.report
+    rejects, warnings = (
+        [Rejected(position=it.position, reason=it.reason) for it in listed]
+        for listed in (report.rejects, report.warnings)
+    )
+    return Receipt(**report.counts(), rejects=rejects, warnings=warnings, skipped_kinds=dict(report.skipped))

@@ -36,7 +36,10 @@ def _conversion(spelling: str, concept: Concept, catalogue: Catalogue) -> tuple[
         with _parsing:
             if conversion := _by_dimension(unit, concept.unit, concept.molar_mass):
                 return conversion
-    raise InputError(f"the unit of {concept.name} does not convert to {concept.unit or 'a plain number'}")
+    raise InputError(
+        f"the unit of {concept.name} does not convert to {concept.unit or 'a plain number'}; "
+        "a local spelling goes under `units` in the site's concepts.yaml"
+    )
 
 
 def _by_dimension(unit: str, wanted: str, molar_mass: float | None) -> tuple[float, float] | None:

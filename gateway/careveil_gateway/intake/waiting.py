@@ -1,10 +1,11 @@
 """Changes that have come before their patient. They are already reduced to facts, and are stored sealed."""
 
+import time
 from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, func, select
 
 from careveil.facts import Consent, Record
 from careveil_gateway.devices.totals import Day
@@ -27,6 +28,14 @@ class Held(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 HELD = msgspec.msgpack.Decoder(Held)
+
+
+def expire(connection: Connection, days: float) -> int:
+    """Delete the records and readings that have waited longer than this, and count them."""
+    is_old = waiting.c.since < time.time() - days * 86_400
+    if count := connection.scalars(select(func.count(waiting.c.key.distinct())).where(is_old)).one():
+        connection.execute(delete(waiting).where(is_old))
+    return count
 
 
 class Waiting:
@@ -55,7 +64,12 @@ class Waiting:
     def save(self, connection: Connection) -> None:
         delete_rows(connection, waiting.c.key, [key for key, it in self._stored.items() if self.held.get(key) != it])
         new = ((key, it) for key, it in self.held.items() if self._stored.get(key) != it)
-        rows = [(key, alias, self._keys.seal(it, key)) for key, it in new for alias in set(it.aliases)]
+        now = time.time()
+        rows = [
+            (key, alias, self._keys.seal(it, key), now if it.record or it.day else None)
+            for key, it in new
+            for alias in set(it.aliases)
+        ]
         write_rows(connection, waiting, rows)
 
     def hold(self, key: str, change: Held) -> None:

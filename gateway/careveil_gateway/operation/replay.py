@@ -12,6 +12,7 @@ from careveil.facts import Batch, Consent
 from careveil_gateway.identity.register import take_turn
 from careveil_gateway.intake.sources import now
 from careveil_gateway.patients.rights import forget
+from careveil_gateway.patients.wishes import weigh
 from careveil_gateway.service import Gateway
 
 _ERASE, _OPT_OUT, _OPT_IN = "patient.erase", "patient.opt-out", "patient.opt-in"
@@ -64,5 +65,6 @@ def replay(gateway: Gateway, user: str, wishes: Wishes) -> None:
     if wishes.opted_out:
         with gateway.database.write() as connection:
             gateway.audit.record(connection, user, _OPT_OUT, wishes.opted_out)
-            gateway.edge.store(user, Batch(consents=[Consent(patient, False, now()) for patient in wishes.opted_out]))
+            objections = [Consent(patient, False, now()) for patient in wishes.opted_out]
+            gateway.edge.store(user, Batch(consents=weigh(connection, gateway.keys, objections)))
     gateway.database.scrub()

@@ -4,23 +4,38 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, update
 
 from careveil.clinical.reports import Forecasts
-from careveil.errors import NotFoundError
+from careveil.errors import InputError, NotFoundError
 from careveil.facts import Batch, Consent
 from careveil_gateway.devices.days import readings_of
 from careveil_gateway.devices.tables import device_days
-from careveil_gateway.identity.register import Register, take_turn
+from careveil_gateway.fhir.references import located, plain
+from careveil_gateway.identity.keys import assigned_id
+from careveil_gateway.identity.register import Register, pseudonyms_of_one, take_turn
 from careveil_gateway.identity.tables import aliases, people
 from careveil_gateway.intake.claims import Claims
+from careveil_gateway.intake.holders import WAITING
 from careveil_gateway.intake.items import Subject
-from careveil_gateway.intake.pipeline import send
+from careveil_gateway.intake.pipeline import drop_overdue, send
 from careveil_gateway.intake.sources import now
-from careveil_gateway.intake.tables import waiting
+from careveil_gateway.intake.tables import holders, waiting
 from careveil_gateway.intake.waiting import HELD, Held
+from careveil_gateway.patients.wishes import standing, weigh
 from careveil_gateway.rows import delete_rows, rows_with
 from careveil_gateway.service import Gateway
+
+
+def referred_to(gateway: Gateway, reference: str, sender: str | None) -> Subject:
+    """The patient whom this sender's records name by `reference`, whether or not the patient has arrived."""
+    if not plain(reference).startswith(("Patient/", "urn:")):
+        raise InputError("a reference is Patient/ID, with or without the server's address, or a urn:uuid")
+    source = gateway.source(sender)
+    with gateway.database.read() as connection:
+        register = gateway.register(connection)
+        meant = Claims(gateway.keys, register).meant(Subject((), (located(reference),)), source, connection)
+    return Subject((), (f"Patient/{assigned_id(register.reference(meant.references[0], source.scope))}",))
 
 
 def pseudonym_of(gateway: Gateway, user: str, subject: Subject) -> str:
@@ -39,8 +54,8 @@ def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool
     with gateway.database.write() as connection:
         _, patient = _find(gateway, connection, user, subject)
         action = "patient.opt-in" if allowed else "patient.opt-out"
-        gateway.audit.record(connection, user, action, _pseudonyms(connection, patient))
-        gateway.edge.store(user, Batch(consents=[Consent(patient, allowed, now())]))
+        gateway.audit.record(connection, user, action, pseudonyms_of_one(connection, patient))
+        gateway.edge.store(user, Batch(consents=weigh(connection, gateway.keys, [Consent(patient, allowed, now())])))
     return patient
 
 
@@ -54,16 +69,18 @@ def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         patient = register.find(connection, handles)
         if patient is None and not sealed:
             raise _unknown()
-        names = _pseudonyms(connection, patient) if patient else []
+        names = pseudonyms_of_one(connection, patient) if patient else []
         gateway.audit.record(connection, user, "patient.export", names[:1], waiting=len(sealed))
         register.load_people(connection, set(names))
         readings = readings_of(connection, gateway.keys, names)
-    held = {"version": 1, "patient": patient}
+        wish = standing(connection, gateway.keys, names)
+    held: dict[str, Any] = {"version": 1, "patient": patient}
     if patient:
         with suppress(NotFoundError):  # A name and a number alone make no fact.
             held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
     identities = [msgspec.structs.asdict(register.identity(name)) for name in names]
     waits = [_exported(gateway.keys.open(change, key, HELD)) for key, change in sealed.items()]
+    held["consent_given"] = wish and wish.given.rstrip("~")
     return {**held, "identities": identities, "device_readings": readings, "waiting": waits}
 
 
@@ -86,9 +103,11 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         handles = register.handles(subject, gateway.source(user).scope)
         held = {row.key for row in rows_with(connection, waiting.c.alias, handles.aliases)}
         delete_rows(connection, waiting.c.key, held)
+        delete_rows(connection, holders.c.patient, [WAITING + alias for alias in handles.aliases])
+        drop_overdue(gateway, connection)
         patient = register.find(connection, handles)
         # Every merged pseudonym, since a replay may meet a backup that is older than the merge.
-        names = _pseudonyms(connection, patient) if patient else []
+        names = pseudonyms_of_one(connection, patient) if patient else []
         if patient or held:
             gateway.audit.record(connection, user, "patient.erase", names, waiting=len(held))
         erased = forget(gateway, connection, user, patient) if patient else {"records": 0, "rows": 0}
@@ -102,9 +121,10 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
 def forget(gateway: Gateway, connection: Connection, user: str, patient: str) -> dict[str, int]:
     """The erasure itself, in a transaction that has taken its turn. Returns the edge node's counts."""
     erased: dict[str, int] = gateway.edge.call(user, "DELETE", f"patients/{patient}")
-    names = _pseudonyms(connection, patient)
+    names = pseudonyms_of_one(connection, patient)
     connection.execute(delete(aliases).where(aliases.c.pseudonym.in_(names), ~aliases.c.shared))
     delete_rows(connection, device_days.c.patient, names)
+    delete_rows(connection, holders.c.patient, names)
     connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
     return erased
 
@@ -124,20 +144,11 @@ def _reunite(gateway: Gateway, user: str, subject: Subject) -> None:
 def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> tuple[Register, str]:
     register = gateway.register(connection)
     source = gateway.source(user)
-    subject = Claims(gateway.keys).meant(subject, source, connection)
+    subject = Claims(gateway.keys, register).meant(subject, source, connection)
     patient = register.find(connection, register.handles(subject, source.scope))
     if patient is None:
         raise _unknown()
     return register, patient
-
-
-def _pseudonyms(connection: Connection, patient: str) -> list[str]:
-    """The patient's, and all that were merged into it."""
-    found, latest = [], [patient]
-    while latest:
-        found += latest
-        latest = list(connection.scalars(select(people.c.pseudonym).where(people.c.surviving.in_(latest))))
-    return found
 
 
 def _unknown() -> NotFoundError:

@@ -24,6 +24,21 @@ class Named(BaseModel):
         return numbered(self.value, self.system)
 
 
+class Referred(Named):
+    """A patient by a number, or as their records refer to them, which also finds records that still wait."""
+
+    is_reference: bool = Field(default=False, description="`value` is a FHIR reference, such as Patient/77")
+    source: str | None = Field(default=None, description="Whose reference it is, if several senders use that id")
+
+    @property
+    def subject(self) -> Subject:
+        return rights.referred_to(Gateway.current(), self.value, self.source) if self.is_reference else super().subject
+
+
+class Analysis(Forecasts):
+    message: str | None = Field(default=None, description="Why there are no forecasts")
+
+
 class Choice(BaseModel):
     patient: str
     training: bool
@@ -38,10 +53,12 @@ class Erased(BaseModel):
 @blueprint.post("/analytics")
 @requires(Role.RECORD_SYSTEM, Role.CLINICIAN)
 @blueprint.input(Named)
-@blueprint.output(Forecasts)
-def analytics(json_data: Named) -> Forecasts:
+@blueprint.output(Analysis)
+def analytics(json_data: Named) -> Analysis:
     """What each of the site's models says about the patient, given everything sent so far."""
-    return rights.predictions(Gateway.current(), current_user().name, json_data.subject)
+    found = rights.predictions(Gateway.current(), current_user().name, json_data.subject)
+    why = "the patient is known, but the site has no model yet; `careveil site models` lists what it has"
+    return Analysis(**dict(found), message=None if found.forecasts else why)
 
 
 @blueprint.post("/patients/opt-out")
@@ -64,17 +81,17 @@ def opt_in(json_data: Named) -> Choice:
 
 @blueprint.post("/patients/export")
 @requires(Role.PRIVACY_OFFICER)
-@blueprint.input(Named)
-def export(json_data: Named) -> dict[str, Any]:
+@blueprint.input(Referred)
+def export(json_data: Referred) -> dict[str, Any]:
     """All that the site holds about the patient: `identities`, `facts`, table `rows`, `predictions` and `training`."""
     return rights.export(Gateway.current(), current_user().name, json_data.subject)
 
 
 @blueprint.post("/patients/erase")
 @requires(Role.PRIVACY_OFFICER)
-@blueprint.input(Named)
+@blueprint.input(Referred)
 @blueprint.output(Erased)
-def erase(json_data: Named) -> Erased:
+def erase(json_data: Referred) -> Erased:
     """Erase the patient's facts, table rows, predictions and link back. Erasing again does no harm."""
     return Erased(**rights.erase(Gateway.current(), current_user().name, json_data.subject))
 

@@ -133,7 +133,8 @@ def test_validate_checks_the_structure_and_the_gateways_rules_and_stores_nothing
     said = json.dumps(valid(hospital.call("/fhir/Observation/$validate", wrapped).json))
     assert ("Observation.valueQuantity has an element" in said, "Observation.note[0]" in said) == (True, True)
     assert "Annika" not in said
-    assert [it["severity"] for it in hospital.call("/fhir/$validate", XML).json["issue"]] == ["information"]
+    unnumbered, counts = hospital.call("/fhir/$validate", XML).json["issue"]
+    assert (unnumbered["severity"], counts["severity"]) == ("warning", "information")
     assert hospital.facts() == []
 
 
@@ -184,7 +185,8 @@ def test_cds_hooks_gives_a_card_for_each_model_and_none_for_a_stranger(predictin
 
     stranger = VIEW | {"context": {"patientId": "x"}}
     assert predicting.call(path, stranger).json == {"cards": []}
-    assert len(predicting.call(path, stranger | {"prefetch": {"patient": patient("x")}}).json["cards"]) == 2
+    for id, count in (("x", 2), (None, 2), ("another", 0)):
+        assert len(predicting.call(path, stranger | {"prefetch": {"patient": patient(id)}}).json["cards"]) == count
 
 
 def test_the_openapi_document_lists_the_calls(hospital):

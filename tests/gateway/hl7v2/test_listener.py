@@ -93,7 +93,7 @@ def test_frames_may_be_split_or_run_together_and_a_bad_one_does_not_end_the_conn
             connection.sendall(stream[start : start + 97])
         found = answers(connection, len(sent))
     assert codes(found) == ["AA", "AR", "AR", "AR", "AE"]
-    assert found[-1]["ERR.8"] == "segment 4: the unit of weight does not convert to kg"
+    assert found[-1]["ERR.8"].startswith("segment 4: the unit of weight does not convert to kg; a local spelling")
     assert hospital.values("weight") == [70, 72]
     assert_nowhere(hospital, "".join(map(str, found)), caplog)
 
@@ -151,3 +151,10 @@ def test_only_a_client_with_a_certificate_from_the_authority_is_heard_and_it_is_
 def test_a_listener_that_would_hear_anyone_is_refused(make_hospital, settings, reason):
     with pytest.raises(InputError, match=reason):
         make_hospital(mllp=settings)
+
+
+def test_an_accepted_message_warns_of_a_code_that_was_not_kept(make_hospital):
+    hospital = make_hospital(identifier_synonyms=["NORTH"])
+    answer = hl7.parse(listener.answer(hospital.gateway, "lab", result(obx(), obx(code="HB^Hb^L"))))
+    assert (answer["MSA.1"], answer["ERR.4"], len(answer.segments("ERR"))) == ("AA", "W", 1)
+    assert answer["ERR.8"].startswith("segment 5: a code in it leads to no concept")

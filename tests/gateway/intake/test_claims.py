@@ -1,4 +1,4 @@
-"""Two servers, or two senders, that each number their resources from 1."""
+"""Two servers, senders or sets of files that each number their resources from 1."""
 
 import json
 
@@ -93,3 +93,90 @@ def test_a_sender_with_no_patients_of_its_own_refers_to_anothers(hospital):
     hospital.send(ANN, weight(70))
     hospital.send(weight(81, "2"), user="lab")
     assert weights(hospital) == [(70, 1961), (80, 1961), (81, 1961)]
+
+
+@pytest.fixture
+def load(hospital, tmp_path):
+    def load(*resources, source=()):
+        (path := tmp_path / "export.ndjson").write_text("".join(json.dumps(it) + "\n" for it in resources))
+        return careveil("site", "import", hospital.directory, path, *source, exit_code=None)
+
+    return load
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+@pytest.mark.parametrize("ways", ["file file", "file http", "http file"])
+def test_a_file_under_no_name_displaces_no_other_patients_record(hospital, load, ways, numbered):
+    first, second = ({"file": load, "http": hospital.send}[way] for way in ways.split())
+    ann, bo = (it if numbered else it | {"identifier": []} for it in (ANN, BO))
+    for _ in range(2):
+        first(ann, weight(70), weight(60, "2"), weight(50, "3"))
+        second(
+            bo, weight(80), observation(id="2", code="0-0", of="Patient/1"), weight(5, "3") | {"status": "cancelled"}
+        )
+    first(ann, weight(71))
+    assert weights(hospital) == [(50, 1961), (60, 1961), (71, 1961), (80, 1950)]
+
+
+def test_a_file_does_not_take_over_a_senders_patient_or_medication(hospital, load):
+    def drug(code):
+        return {"resourceType": "Medication", "id": "1", "code": coded(ATC, code)}
+
+    hospital.send(ANN, drug("L02BA01"))
+    load(BO, drug("A10BA02"))
+    taken = medication(of="Patient/1", effectiveDateTime="2020", medicationReference={"reference": "Medication/1"})
+    hospital.send(weight(70), taken)
+    load(weight(80))
+    assert (weights(hospital), len(hospital.facts("tamoxifen"))) == ([(70, 1961), (80, 1950)], 1)
+
+
+def test_a_file_keeps_another_measurement_of_the_same_patient_with_that_id(hospital, load):
+    load(ANN, weight(70))
+    load(observation(170, "cm", "8302-2", id="1", of="Patient/1"))
+    load(weight(71) | {"effectiveDateTime": "2020-03-05"})
+    assert (hospital.values("weight"), hospital.values("height")) == ([71], [170])
+
+
+def test_a_record_that_had_waited_stays_its_patients(hospital, load):
+    for resource in (weight(70), ANN, weight(71), BO, weight(80)):
+        load(resource)
+    assert weights(hospital) == [(71, 1961), (80, 1950)]
+
+
+def test_a_refiled_record_moves_only_under_a_name(hospital, load):
+    load(ANN, patient("2", "4712", birthDate="1950"), weight(70))
+    moved = weight(70, of="Patient/2")
+    assert "--source" in load(moved).output
+    assert weights(hospital) == [(70, 1961)]
+    load(moved, source=["--source", "ehr"])
+    assert weights(hospital) == [(70, 1950)]
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_one_system_under_two_names_is_stored_once(hospital, numbered):
+    ann = ANN if numbered else ANN | {"identifier": []}
+    hospital.send(ann, weight(70), weight(60, "2"), weight(50, "3"), user="export")
+    hospital.send(ann, weight(70), user="feed")
+    hospital.send(weight(61, "2"), {"request": {"method": "DELETE", "url": "Observation/3"}}, user="feed")
+    assert (weights(hospital), len(hospital.patients())) == ([(61, 1961), (70, 1961)], 1)
+
+
+def test_two_names_of_one_system_still_displace_no_other_patients_record(hospital):
+    hospital.send(ANN, weight(70), weight(60, "2"), user="a")
+    hospital.send(ANN, weight(70), patient("2", "4712", birthDate="1950"), weight(80, "2", "Patient/2"), user="b")
+    assert weights(hospital) == [(60, 1961), (70, 1961), (80, 1950)]
+
+
+def test_a_file_waits_for_its_own_patient_where_two_servers_have_that_id(hospital, load):
+    hospital.send(*at("a", ANN), *at("b", BO))
+    load(weight(70, "9"))
+    assert weights(hospital) == []
+    load(ANN)
+    assert weights(hospital) == [(70, 1961)]
+
+
+def test_a_transaction_in_a_file_keeps_its_good_entries(hospital, load):
+    mixed = bundle(ANN, weight(70), weight(7000, "2"))
+    assert (hospital.call("/fhir", mixed).status_code, hospital.facts()) == (400, [])
+    assert (hospital.take(mixed)["rejected"], "facts: 3" in load(mixed).output) == (1, True)
+    assert weights(hospital) == [(70, 1961)]

@@ -109,7 +109,9 @@ def test_any_unit_is_converted_or_refused(unit):
     try:
         assert convert(1, unit, catalogue()["weight"], catalogue()) >= 0
     except ValueError as error:
-        assert str(error) == "the unit of weight does not convert to kg"
+        assert str(error) == (
+            "the unit of weight does not convert to kg; a local spelling goes under `units` in the site's concepts.yaml"
+        )
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,10 @@ def test_each_format_comes_in_over_tls_and_sasl_and_a_bad_message_gets_a_letter_
     assert len(hospital.patients()) == 1
     told = [json.loads(letter.value) for letter in letters]
     assert [(it["topic"], it["partition"], it["offset"]) for it in told] == [(stream.topic, 0, n) for n in (1, 3, 5, 6)]
-    assert told[1]["rejects"] == [{"position": "entry 2", "reason": "the unit of weight does not convert to kg"}]
+    reason = (
+        "the unit of weight does not convert to kg; a local spelling goes under `units` in the site's concepts.yaml"
+    )
+    assert told[1]["rejects"] == [{"position": "entry 2", "reason": reason}]
     assert_nowhere(hospital, repr(letters), caplog)
     assert f"kafka:{stream.topic}" in {entry.user for entry in hospital.audited()}
 

@@ -1,11 +1,14 @@
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import func, select
 
 from careveil.roles import Role
 from careveil_gateway.identity.tables import aliases, people
-from careveil_gateway.intake.tables import waiting
+from careveil_gateway.intake import waiting as waiting_module
+from careveil_gateway.intake.tables import holders, waiting
 from tests.gateway.hospital import MRN, careveil, coded, observation, patient
 
 ANN = {"system": MRN, "value": "4711"}
@@ -83,7 +86,7 @@ def test_erasure_leaves_neither_facts_nor_link_under_any_merged_number(hospital)
     for _ in range(2):
         assert ask(hospital, "erase", {"value": "4712"}).status_code == 200
     assert hospital.facts() == []
-    assert count(hospital, people.c.link) == count(hospital, aliases.c.alias) == 0
+    assert count(hospital, people.c.link) == count(hospital, aliases.c.alias) == count(hospital, holders.c.name) == 0
     assert not any(link in hospital.stored_bytes("gateway") for link in links)
     assert ("dpo", "patient.erase", *before) in [(it.user, it.action, *it.patients[:1]) for it in hospital.audited()]
 
@@ -161,3 +164,46 @@ def test_a_plain_number_reaches_a_patient_stored_before_the_site_knew_its_system
         assert (len(hospital.patients()), trains(hospital), hospital.values("birth_year")) == (2, False, [1950, 1961])
         hospital.send(patient(birthDate="1962"))
         assert hospital.values("birth_year") == [1950, 1962]
+
+
+def test_the_time_of_a_consent_stays_at_the_gateway_and_outlives_erasure_there(hospital):
+    hospital.send(patient(birthDate="2020-03-04"), consent("deny", "2020-03-04T10:00:00Z"))
+    assert not any(b"2020-03-04" in hospital.stored_bytes(section) for section in ("edge", "gateway"))
+    assert ask(hospital, "export").json["consent_given"].startswith("2020-03-04T10:00")
+    ask(hospital, "erase")
+    hospital.send(patient(), consent("permit", "2020-03-04T09:00:00Z"))
+    assert not trains(hospital)
+    hospital.send(consent("permit", "2020-03-04T11:00:00Z"))
+    assert trains(hospital)
+
+
+def test_an_objection_under_a_merged_number_yields_only_to_a_later_permission(hospital):
+    hospital.send(patient(), consent("deny", "2021"), patient("bo", "4712"))
+    hospital.send(patient(link=[{"type": "replaced-by", "other": {"reference": "Patient/bo"}}]))
+    for when, expected in (("2020", False), ("2022", True)):
+        hospital.send(consent("permit", when, patient={"reference": "Patient/bo"}))
+        assert trains(hospital) is expected
+
+
+def test_what_waits_under_an_id_alone_is_exported_and_erased_by_that_reference(hospital):
+    for sender, value in (("a", 70), ("b", 80)):
+        hospital.send(patient(sender, sender), observation(value, of="Patient/77"), user=sender)
+    named = {"value": "Patient/77", "is_reference": True}
+    assert "several servers or senders" in ask(hospital, "erase", named).text
+    assert ask(hospital, "export", named | {"source": "a"}).json["waiting"][0]["facts"][0]["value"] == 70
+    careveil("site", "erase", hospital.directory, "Patient/77", "--reference", "--source", "a")
+    for sender in "ab":
+        hospital.send(patient("77", f"77{sender}"), user=sender)
+    assert hospital.values("weight") == [80]
+
+
+@pytest.mark.parametrize(("days", "weights"), [(89, [70]), (91, [])])
+def test_a_record_waits_90_days_and_an_objection_for_ever(hospital, monkeypatch, days, weights):
+    hospital.send(observation(), consent("deny"))
+    monkeypatch.setattr(waiting_module, "time", SimpleNamespace(time=lambda: time.time() + days * 86_400))
+    hospital.send(patient("bo", "4712"))
+    hospital.send(patient())
+    assert (hospital.values("weight"), trains(hospital)) == (weights, False)
+    assert ("waiting 90 days" in hospital.call("/api/v1/rejects", None, Role.SITE_ADMIN, method="GET").text) == (
+        not weights
+    )

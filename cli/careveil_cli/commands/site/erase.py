@@ -2,21 +2,22 @@ from pathlib import Path
 
 import click
 
-from careveil_cli.patients import about_a_patient
+from careveil_cli.patients import about_a_patient, or_by_reference, subject_of
 from careveil_cli.terminal import operator
 
 
 @click.command()
 @about_a_patient
-def command(directory: Path, number: str, system: str | None) -> None:
+@or_by_reference
+def command(directory: Path, number: str, system: str | None, reference: bool, source: str | None) -> None:
     """Erase what the site in DIRECTORY holds about the patient with this record NUMBER.
 
     The pseudonym stays, with any opt-out and the privacy budget that it has spent. Trained models do not change.
     """
     from careveil_cli.intake import open_gateway
-    from careveil_gateway.intake.items import numbered
     from careveil_gateway.patients import rights
 
     with open_gateway(directory) as gateway:
-        erased = rights.erase(gateway, operator(), numbered(number, system))
+        subject = subject_of(gateway, number, system, reference, source)
+        erased = rights.erase(gateway, operator(), subject)
     click.echo(f"Erased {erased['records']:,} records, {erased['rows']:,} table rows, predictions and the link back.")
