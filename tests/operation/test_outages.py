@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sqlalchemy import func, select
 
 from careveil.errors import UnavailableError
+from careveil_cloud.jobs.tables import jobs as job_table
 from careveil_cloud.jobs.worker import work_once
 from careveil_cloud.registry import models
 from tests.cloud.runs.test_crashes import begin, check_outcome, step_of
@@ -98,7 +100,8 @@ class JobSender:
 
     def __init__(self, site, keys):
         self._site, self._keys, self._latest = site, keys, threading.local()
-        site.uplink._client.event_hooks["response"].append(lambda answer: setattr(self._latest, "answer", answer))
+        client = site.uplink._client(site.uplink.membership)
+        client.event_hooks["response"].append(lambda answer: setattr(self._latest, "answer", answer))
 
     def send(self, number):
         with suppress(UnavailableError):
@@ -107,23 +110,23 @@ class JobSender:
 
 
 def test_jobs_are_refused_or_done_when_redis_and_postgresql_crash(tmp_path, own_postgresql, own_redis):
-    jobs = {"lease_seconds": 1, "workers": 2, "most_per_site": MOST_REQUESTS}
-    with nodes_on_servers(own_postgresql, own_redis), Serving(tmp_path, in_own_process=True, jobs=jobs) as serving:
+    jobs = {"broker_url": own_redis.new_url(), "lease_seconds": 1, "workers": 2, "most_per_site": MOST_REQUESTS}
+    with Serving(tmp_path, in_own_process=True, database_url=own_postgresql.new_url(), jobs=jobs) as serving:
         site, name = serving.site("north"), serving.publish(linear(), quota=MOST_REQUESTS, surrogates=False)
         keys = keys_of(site, name)
         with Load(JobSender(site, keys)) as load:
-            for _ in range(2):
+            for server in (own_redis, own_postgresql, own_redis):
                 load.wait_for(202)
-                own_redis.crash()
+                server.crash()
                 load.wait_for(503)
-                own_redis.start()
+                server.start()
             load.wait_for(202)
-        own_postgresql.crash()
-        own_postgresql.start()
 
         accepted, refused = load.numbers(202), [load.answers[number] for number in load.numbers(503)]
         assert len(accepted) + len(refused) == len(load.answers)
-        assert all("(Redis) is not available" in it.text and it.headers["Retry-After"] for it in refused)
+        assert all(it.headers["Retry-After"] for it in refused)
+        causes = {it.json()["message"].partition(" is not available")[0] for it in refused}
+        assert causes == {"the cloud's job queue (Redis)", "the database"}
 
         def has_ended(path):
             with suppress(UnavailableError):
@@ -134,4 +137,8 @@ def test_jobs_are_refused_or_done_when_redis_and_postgresql_crash(tmp_path, own_
             wait_until(lambda path=path: has_ended(path))
             scores = keys.client.decrypt(send(site, "GET", f"{path}/result"))
             np.testing.assert_allclose(scores, linear().scores(patients(1, number)), atol=1e-3)
-        assert serving.used(name, site) == len(accepted)
+        with serving.cloud.database.read() as connection:
+            stored = connection.scalar(select(func.count()).select_from(job_table))
+        # A crash can take the answer to a commit, of one request for each sender. Sent again, that is the same job.
+        assert len(accepted) <= stored <= len(accepted) + 2
+        assert serving.used(name, site) == stored

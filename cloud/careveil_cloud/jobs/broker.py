@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import threading
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TAKE_JOB = "careveil.take_job.v1"
+_opening = threading.Lock()  # Celery swaps its own module as it is imported, which a second thread does not survive.
 
 
 def celery_app(cloud: Cloud) -> "Celery":
     url = cloud.settings.jobs.broker_url
-    return _app(str(url) if url else None, cloud.home / "queue", cloud.ca_file)
+    with _opening:
+        return _app(str(url) if url else None, cloud.home / "queue", cloud.ca_file)
 
 
 def fault(cloud: Cloud) -> str | None:
@@ -84,7 +87,8 @@ def _app(url: str | None, folder: Path, ca_file: Path | None) -> "Celery":
     )
     if url:
         patience = {"socket_timeout": 5, "socket_connect_timeout": 2, "max_retries": 0}
-        app.conf.update(broker_url=url, broker_transport_options=patience)
+        # A lost message does no harm, and a worker whose acknowledgement fails would never ask for another.
+        app.conf.update(broker_url=url, broker_transport_options=patience | {"ack_emulation": False})
         if url.startswith("rediss:"):  # Left to itself, Celery accepts any certificate.
             checks = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
             app.conf.broker_use_ssl = checks | {"ssl_ca_certs": ca_file and str(ca_file)}

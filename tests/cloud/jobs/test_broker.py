@@ -62,6 +62,14 @@ def test_the_sites_command_names_the_cause_while_it_waits_and_then_goes_on(servi
     assert (used, serving.used(name, site)) == (0, 16)
 
 
+def test_the_first_requests_may_all_come_at_once(serving):
+    script = """if True:
+        import sys; from concurrent.futures import ThreadPoolExecutor; from pathlib import Path
+        from careveil_cloud.jobs.broker import celery_app; from careveil_cloud.service import Cloud
+        print(len(set(ThreadPoolExecutor(8).map(celery_app, [Cloud(Path(sys.argv[1]))] * 8))))"""
+    assert subprocess.check_output([sys.executable, "-c", script, serving.cloud.directory]) == b"1\n"
+
+
 def test_the_certificate_of_redis_is_checked(tmp_path):
     def fault(name, host="127.0.0.1", **node):
         cloud = {"port": 1, "jobs": {"broker_url": server.new_url().replace("127.0.0.1", host)}}

@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+from redis import Redis
 
 from careveil_cloud.jobs.broker import celery_app
 from tests.serving import (
@@ -72,6 +73,18 @@ def test_sigterm_hands_the_job_back_and_leaves_no_process(tmp_path):
             processes = hold_mid_job(worker, batch)
         assert all(map(has_ended, processes))
         assert (batch.status()["state"], batch.status()["attempts"]) == ("queued", 0)
+
+
+def test_a_worker_goes_on_though_redis_takes_no_acknowledgement(tmp_path, own_redis):
+    """As when Redis stops between a message and its acknowledgement."""
+    with Redis(host="127.0.0.1", port=own_redis.port) as admin:
+        admin.execute_command("ACL", "SETUSER", "default", "-zrem")
+    with Serving(tmp_path, jobs={"broker_url": own_redis.new_url()}) as serving:
+        batch = Batch(serving)
+        with command_running("cloud", "worker", serving.cloud.directory):
+            for _ in range(2):
+                batch.submit()
+                batch.check_result()
 
 
 @pytest.mark.embedded
