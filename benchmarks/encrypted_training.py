@@ -26,11 +26,12 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.encrypted_models import wdbc
 from benchmarks.report import duration, median_seconds, print_table, size
+from careveil.encrypted_training.acceptance import Accepted, judge, run
+from careveil.encrypted_training.descent import Progress
 from careveil.encrypted_training.design import Design, Kind
 from careveil.encrypted_training.owner import Owner
-from careveil.encrypted_training.scales import grid_of
 from careveil.encrypted_training.server import Server
-from careveil.encrypted_training.step import Step
+from careveil.encrypted_training.summary import Summary
 from careveil.features import encode
 from careveil.model import Model
 from careveil.model.arrays import Floats
@@ -60,8 +61,12 @@ def synthetic(rows: int) -> tuple[Floats, Floats]:
 def as_study(x: Floats, y: Floats) -> tuple[Study, pl.DataFrame]:
     frame = pl.DataFrame(x, [f"x{column}" for column in range(x.shape[1])])
     features = {column.name: {"range": [column.min(), column.max()]} for column in frame}
-    described = {"features": features, "targets": {"y": {"categories": [0, 1]}}, "learner": {"holdout": 0}}
-    return Study.model_validate({"name": "benchmark", **described}), frame.with_columns(y=y.astype(int))
+    is_class = np.isin(y, (0, 1)).all()
+    target = {"categories": [0, 1]} if is_class else {"range": [float(y.min()), float(y.max())]}
+    described = {"features": features, "targets": {"y": target}, "learner": {"holdout": 0}}
+    return Study.model_validate({"name": "benchmark", **described}), frame.with_columns(
+        y=y.astype(int) if is_class else y
+    )
 
 
 def train(x: Floats, y: Floats, kind: Kind, *, encrypted: bool = True) -> Trained:
@@ -76,30 +81,35 @@ def train(x: Floats, y: Floats, kind: Kind, *, encrypted: bool = True) -> Traine
 
     study, frame = as_study(x, y)
     with timing("all"):
-        design = Design.of(study, matrix := encode(study, frame), kind)
-        examples, rows = design.examples(matrix), design.shape.rows
+        with timing("upload"):
+            design = Design.of(study, matrix := encode(study, frame), kind)
+            examples, rows = design.examples(matrix), design.shape.rows
+            descent = design.descent(Summary.of(examples))
         if not encrypted:
-            state = design.descent(examples).run(lambda step: step.gradient(examples))
+            accepted = run(descent, lambda step: step.gradient(examples), examples)
         else:
-            owner = Owner(design.shape)
-            keys = owner.evaluation_keys()
-            stored = [owner.encrypt_block(examples[start : start + rows]) for start in range(0, len(x), rows)]
+            with timing("upload"):
+                owner = Owner(design.shape)
+                keys = owner.evaluation_keys()
+                stored = [owner.encrypt_block(examples[start : start + rows]) for start in range(0, len(x), rows)]
             sent["store"] = len(keys) + sum(map(len, stored))
             with timing("cloud"):
                 server = Server(keys)
                 blocks = [server.load(block) for block in stored]
 
-            def gradient(step: Step) -> Floats:
-                request = owner.request(step)
-                with timing("cloud"):
-                    reply = server.gradient(request, lambda: blocks)
-                sent["step"] = len(request) + len(reply)
-                return owner.gradient(reply, grid_of(step, examples))
-
-            with timing("steps"):
-                state = design.descent(examples).run(gradient)
-        model = design.model(state["weights"], examples)
-    return Trained(model, int(state["steps"]), seconds, sent)
+            progress: Accepted | Progress = descent.start()
+            while isinstance(progress, Progress):
+                while not descent.has_ended(progress):
+                    with timing("steps"):
+                        request = owner.request(step := descent.step(progress))
+                        with timing("cloud"), timing("cloud's steps"):
+                            reply = server.gradient(request, lambda: blocks)
+                        progress = descent.advance(progress, step, owner.raw_gradient(reply))
+                    sent["step"] = len(request) + len(reply)
+                progress = judge(descent, progress, examples)
+            accepted = progress
+        model = design.model(accepted, examples)
+    return Trained(model, accepted.steps, seconds, sent)
 
 
 def tutorial_seconds(x: Floats, y: Floats) -> float:
@@ -118,6 +128,13 @@ def tutorial_seconds(x: Floats, y: Floats) -> float:
         return sum(row * ((row.dot(weights) + bias).polyval([0.5, 0.197, 0, -0.004]) - target) for row, target in rows)
 
     return median_seconds(epoch, repeats=3)[0] / len(rows)
+
+
+def shares(rows: int, trained: Trained) -> list[str]:
+    seconds, steps = trained.seconds, trained.steps
+    site, stepping = seconds["all"] - seconds["cloud"], seconds["steps"] - seconds["cloud's steps"]
+    parts = seconds["upload"], stepping / steps, site - seconds["upload"] - stepping, seconds["cloud's steps"] / steps
+    return [f"{rows:,}", f"{site / seconds['all']:.0%}", *map(duration, parts)]
 
 
 def logistic() -> None:
@@ -152,6 +169,11 @@ def logistic() -> None:
                 "",
             ],
         ],
+    )
+    print_table(
+        "The site's share of the CPU",
+        ["Rows", "In all", "Keys, encryption and summary", "Each step", "Acceptance", "The cloud, each step"],
+        [shares(ROWS // 8, train(x[: ROWS // 8], y[: ROWS // 8], "linear")), shares(ROWS, trained)],
     )
     peer = tutorial_seconds(x, y)
     each = {"Careveil, the steps alone": seconds["steps"], "Careveil, with keys and encryption": seconds["all"]}

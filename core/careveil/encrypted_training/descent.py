@@ -1,29 +1,68 @@
-"""The site's half of training: from each gradient to the next weights, by L-BFGS with a preconditioner.
+"""The site's part in a step: from the store's answer to the next weights. It reads no row, and has none to read.
 
-Ciphertexts give no sign when a value leaves its range, so the site scores its own rows before it sends any weights.
-From those scores it fits the cubic that stands in for the sigmoid, and it takes no step that raises the true loss.
+Each score is searched for by itself. Its loss comes from the answer and the summary, so a step that makes it worse is
+taken back, and the summary bounds every answer before it is asked for.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
-from scipy import special
 
-from careveil.encrypted_training.scales import check_room, grid_of
+from careveil.encrypted_training import logistic
+from careveil.encrypted_training.scales import grids_of, room_of
+from careveil.encrypted_training.search import Point, Search
 from careveil.encrypted_training.shape import Shape
-from careveil.encrypted_training.step import Examples, Step, forward
+from careveil.encrypted_training.step import Step, signs
+from careveil.encrypted_training.summary import Summary
 from careveil.errors import RefusedError
-from careveil.federation.stages import FINISHED, State
+from careveil.federation.stages import State
 from careveil.model.arrays import Floats
 
-_MEMORY = 10
-_CONFIDENCE = 0.999
-_NEGLIGIBLE_EXCESS = 0.002
-"""A loss for each row, above that of the exact fit, that is accepted however many rows there are."""
-_LEAST_GAIN = 1e-5
-"""As a share of the loss. A step that gains less is the last."""
+_ROUGHNESS = 0.25
+"""A gain in an estimated log loss that is not worth a second try. Chance alone moves it by a half for each weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """How far one score has come."""
+
+    penalty: Floats
+    asked: Floats
+    """The weights that gave the best point, or else those to begin with."""
+    answer: Floats
+    """What the store said to them, rounded."""
+    search: Search | None = None
+
+    @classmethod
+    def begun(cls, shape: Shape, penalty: float, weights: Floats) -> Self:
+        return cls(np.array(penalty), weights, np.zeros((shape.sums, shape.columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    steps: int
+    fits: tuple[Fit, ...]
+    checks: int = 0
+    """How often `acceptance` has sent it back."""
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        def fit(score: int) -> Fit:
+            own = {name.partition(" ")[2]: array for name, array in state.items() if name.startswith(f"{score} ")}
+            search = Search(**{each.name: own[each.name] for each in fields(Search)}) if "move" in own else None
+            return Fit(own["penalty"], own["asked"], own["answer"], search)
+
+        steps, scores, checks = map(int, state["counts"])
+        return cls(steps, tuple(map(fit, range(scores))), checks)
+
+    def to_state(self) -> State:
+        state = {"counts": np.array([self.steps, len(self.fits), self.checks])}
+        for score, fit in enumerate(self.fits):
+            arrays = vars(fit) | (vars(fit.search) if fit.search else {})
+            state |= {f"{score} {name}": array for name, array in arrays.items() if name != "search"}
+        return state
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,139 +70,104 @@ class Descent:
     """Minimises the log loss of scores with a cubic, half the squared error of others, and a ridge penalty."""
 
     shape: Shape
-    examples: Examples
+    summary: Summary
     penalty: float
     most_steps: int
 
-    def start(self) -> State:
-        shape, examples = self.shape, self.examples
-        for y, counts in zip(examples.y.T, examples.counts.T, strict=True):
-            if len(np.unique(y[counts > 0])) < 2:
-                raise RefusedError("a target is unknown, or the same, in every stored row; there is nothing to learn")
-        weights = np.zeros((shape.scores, shape.units, shape.columns))
-        if shape.is_network:
-            weights = np.random.default_rng(0).normal(0, 0.3 / np.sqrt(shape.units * shape.columns), weights.shape)
-            # A square has no slope at zero. Opposite signs cancel these, and leave the units nearly linear.
-            weights[:, :, -1] = 1 / np.sqrt(shape.units)
-        else:
-            means = np.average(examples.y, axis=0, weights=examples.counts)
-            weights[:, 0, -1] = np.where(shape.cubic, special.logit(means), means)
-        none = np.zeros((0, weights.size))
-        return {"steps": np.array(0), "weights": weights, "moves": none, "changes": none}
+    def start(self) -> Progress:
+        return Progress(0, tuple(Fit.begun(self.shape, self.penalty, self._first(score)) for score in self._scores))
 
-    def step(self, state: State) -> Step:
-        """What to ask the store. Each cubic is the least-squares fit to the sigmoid at the rows' present scores."""
-        weights, cubics = state["weights"].copy(), np.zeros((self.shape.scores, 4))
-        for score in np.flatnonzero(self.shape.cubic):
-            scores = (self.examples.x @ weights[score, 0])[self.examples.counts[:, score] > 0]
-            middle = (scores.max() + scores.min()) / 2
-            reach = max(scores.max() - middle, 1.0)
-            powers = np.vander((scores - middle) / reach, 4, increasing=True)
-            cubics[score] = np.linalg.solve(powers.T @ powers + 1e-6 * np.eye(4), powers.T @ special.expit(scores))
-            # So the cubic is evaluated only between -1 and 1, on the very rows that it was fitted to.
-            weights[score, 0, -1] -= middle
-            weights[score] /= reach
-        step = Step(self.shape, weights, cubics)
-        check_room(step, self.examples)
-        return step
+    def has_ended(self, progress: Progress) -> bool:
+        """Whether it is for `acceptance` to judge."""
+        return progress.steps >= self.most_steps or all(fit.search and fit.search.has_settled for fit in progress.fits)
 
-    def advance(self, state: State, step: Step, answer: Floats) -> State:
-        """The state after the store's answer to `step`. Once it holds `FINISHED`, its weights have been checked."""
-        weights, moves, changes = state["weights"], state["moves"], state["changes"]
-        gradient = answer + self._penalties * weights
-        if "move" in state and np.vdot(state["move"], change := gradient - state["gradient"]) > 0:
-            moves = np.vstack([moves, state["move"].ravel()])[-_MEMORY:]
-            changes = np.vstack([changes, change.ravel()])[-_MEMORY:]
-        before = self._loss(weights)
-        move, after = self._search(weights, self._direction(gradient, moves, changes), before)
-        if len(moves) and before - after <= _LEAST_GAIN * before:
-            moves = changes = moves[:0]
-            move, after = self._search(weights, self._direction(gradient, moves, changes), before)
-        steps = state["steps"] + 1
-        state = {"steps": steps, "weights": weights + move, "move": move, "gradient": gradient}
-        is_last = before - after <= _LEAST_GAIN * before or steps >= self.most_steps
-        if is_last or steps == 1:
-            self._check_answer(step, answer)
-        if is_last:
-            self._check_fit(state["weights"], has_run_out=bool(steps >= self.most_steps))
-            return state | {FINISHED: np.array(True)}
-        return state | {"moves": moves, "changes": changes}
+    def step(self, progress: Progress) -> Step:
+        """What to ask the store. Its answer is sure to fit the modulus."""
+        weights = [self._next(score, fit) for score, fit in enumerate(progress.fits)]
+        return Step(self.shape, np.array(weights), np.zeros((self.shape.scores, 4)))
 
-    def run(self, gradient: Callable[[Step], Floats]) -> State:
-        state = self.start()
-        while FINISHED not in state:
-            step = self.step(state)
-            state = self.advance(state, step, gradient(step))
-        return state
-
-    @cached_property
-    def _penalties(self) -> Floats:
-        """For each column. A linear model's intercept is free."""
-        return np.append(np.full(self.shape.columns - 1, self.penalty), self.penalty * self.shape.is_network)
-
-    def _loss(self, weights: Floats) -> float:
-        scores, y = forward(self.shape, weights, self.examples.x)[1], self.examples.y
-        losses = np.where(self.shape.cubic, np.logaddexp(0, scores) - y * scores, np.square(scores - y) / 2)
-        return float(np.vdot(losses, self.examples.counts) + (self._penalties * weights**2).sum() / 2)
-
-    def _hessian(self, curvatures: Floats) -> Floats:
-        x = self.examples.x
-        return np.asarray((x.T * curvatures) @ x + np.diag(self._penalties + 1e-6 * len(x)))
-
-    @cached_property
-    def _preconditioners(self) -> Floats:
-        means = np.average(self.examples.y, axis=0, weights=self.examples.counts)
-        usual = np.where(self.shape.cubic, means * (1 - means), 1.0) / self.shape.units
-        return np.array([np.linalg.inv(self._hessian(counts)) for counts in (self.examples.counts * usual).T])
-
-    def _direction(self, gradient: Floats, moves: Floats, changes: Floats) -> Floats:
-        """The two loops of L-BFGS (Nocedal, 1980)."""
-
-        def conditioned(vector: Floats) -> Floats:
-            return (vector.reshape(gradient.shape) @ self._preconditioners).ravel()
-
-        direction, shares = -gradient.ravel(), []
-        for move, change in zip(moves[::-1], changes[::-1], strict=True):
-            shares.append(move @ direction / (move @ change))
-            direction = direction - shares[-1] * change
-        direction = conditioned(direction)
-        if len(moves):
-            direction *= moves[-1] @ changes[-1] / (changes[-1] @ conditioned(changes[-1]))
-        for move, change, share in zip(moves, changes, shares[::-1], strict=True):
-            direction += (share - change @ direction / (move @ change)) * move
-        return direction.reshape(gradient.shape)
-
-    def _search(self, weights: Floats, direction: Floats, before: float) -> tuple[Floats, float]:
-        """The direction, doubled or halved for as long as that lowers the loss, or no move at all; and its loss."""
-        length, loss = 1.0, self._loss(weights + direction)
-        for factor in (2.0, 0.5):
-            while 2**-12 < length < 2**12:
-                tried = self._loss(weights + direction * length * factor)
-                if not (tried < loss or (factor < 1 and not loss < before)):
-                    break
-                length, loss = length * factor, tried
-        return (direction * length, loss) if loss < before else (np.zeros_like(weights), before)
-
-    def _check_answer(self, step: Step, answer: Floats) -> None:
-        if not np.abs(answer - step.gradient(self.examples)).max() <= 2 * grid_of(step, self.examples):
-            raise RefusedError(
-                "the gradient from the ciphertexts is not that of the site's rows; replace the store, and if it "
-                "happens again narrow the study's ranges so that extreme values are clipped"
-            )
-
-    def _check_fit(self, weights: Floats, has_run_out: bool) -> None:
-        """A linear model must lie inside the confidence region of the exact fit, by Newton's decrement."""
-        examples = self.examples
-        for score, has_cubic in enumerate(() if self.shape.is_network else self.shape.cubic):
-            own, counts = weights[score, 0], examples.counts[:, score]
-            fitted = special.expit(examples.x @ own) if has_cubic else examples.x @ own
-            gradient = (counts * (fitted - examples.y[:, score])) @ examples.x + self._penalties * own
-            hessian = self._hessian(counts * fitted * (1 - fitted) if has_cubic else counts)
-            allowed = max(special.chdtri(len(own), 1 - _CONFIDENCE) / 2, _NEGLIGIBLE_EXCESS * counts.sum())
-            if not gradient @ np.linalg.solve(hessian, gradient) / 2 <= allowed:
-                raise RefusedError(
-                    f"the model had not settled after {self.most_steps} steps; raise learner.rounds"
-                    if has_run_out
-                    else "the scores spread too widely for a cubic to follow the sigmoid, so the model would be wrong; "
-                    "raise learner.penalty, or train at the site"
+    def advance(self, progress: Progress, step: Step, decrypted: Floats) -> Progress:
+        """The decryption is rounded before anything else, so nothing that follows from it holds its noise."""
+        grids = grids_of(step, self.summary, decrypted)
+        answers, fits = np.rint(decrypted / grids) * grids + 0.0, list(progress.fits)
+        for score, (fit, asked, answer) in enumerate(zip(progress.fits, step.weights, answers, strict=True)):
+            if fit.search and fit.search.has_settled:
+                continue
+            penalties = self.penalties(float(fit.penalty))
+            if self.shape.cubic[score]:
+                point = logistic.estimate(self.summary, score, asked, answer, grids[score], penalties)
+                doubt, least_gain = 0.0, _ROUGHNESS
+            else:
+                point = self._least_squares(score, asked, answer[: self.shape.units], penalties)
+                doubt, least_gain = grids[score].max() * float(np.linalg.norm(asked)) / 4, 0.0
+            if fit.search is None or fit.search.is_bettered_by(point, doubt):
+                fits[score] = Fit(
+                    fit.penalty, asked, answer, fit.search.moved_to(point) if fit.search else Search.at(point)
                 )
+            else:
+                fits[score] = replace(fit, search=fit.search.shortened(point, least_gain))
+        return replace(progress, steps=progress.steps + 1, fits=tuple(fits))
+
+    def penalties(self, penalty: float) -> Floats:
+        """For each column. A linear model's intercept is free."""
+        return np.append(np.full(self.shape.columns - 1, penalty), penalty * self.shape.is_network)
+
+    @property
+    def _scores(self) -> range:
+        return range(self.shape.scores)
+
+    def _first(self, score: int) -> Floats:
+        shape, rows = self.shape, max(self.summary.known(score), 1.0)
+        crossed = self.summary.target_grams[score, -1]
+        variance = self.summary.target_squares[score] / rows - (crossed[-1] / rows) ** 2
+        if not variance > 1e-12:
+            raise RefusedError(
+                "a target, or one of its classes, is unknown or the same in every stored row; there is nothing to learn"
+            )
+        weights = np.zeros((shape.units, shape.columns))
+        if shape.is_network:
+            weights = np.random.default_rng(score).normal(0, 0.3 / math.sqrt(weights.size), weights.shape)
+            # A square has no slope at zero. Opposite signs cancel these, and leave the units nearly linear.
+            weights[:, -1] = 1 / math.sqrt(shape.units)
+        elif shape.cubic[score]:
+            ridge = np.diag(self.penalties(self.penalty / variance + 1e-6 * rows))
+            weights[0] = np.linalg.solve(self.summary.grams[score] + ridge, crossed)
+        return weights
+
+    def _least_squares(self, score: int, weights: Floats, gradient: Floats, penalties: Floats) -> Point:
+        """A score is homogeneous in the weights, so by Euler's theorem the gradient gives the loss as well."""
+        summary, crossed = self.summary, self.summary.target_grams[score]
+        if self.shape.is_network:
+            by_residuals = np.vdot(weights, gradient) / 2
+            by_targets = signs(self.shape) @ (weights @ crossed * weights).sum(axis=1)
+        else:
+            by_residuals, by_targets = np.vdot(weights, gradient), weights[0] @ crossed[-1]
+        loss = (by_residuals - by_targets + summary.target_squares[score] + (penalties * weights**2).sum()) / 2
+        hessian = summary.grams[score] / self.shape.units + np.diag(penalties)
+        return Point(weights, np.asarray(loss), gradient + penalties * weights, hessian)
+
+    def _next(self, score: int, fit: Fit) -> Floats:
+        """Weights whose sums fit, by Cauchy and Schwarz. Values before those may wrap, as the arithmetic is modular."""
+        summary, search = self.summary, fit.search
+        room = room_of(self.shape, score) / summary.lengths.max()
+        if search and search.has_settled:
+            return fit.asked
+        if self.shape.cubic[score]:
+            weights = logistic.standardised(summary, score, search.weights + search.move if search else fit.asked)
+            bound = (summary.reach(weights) ** 2 * summary.norms(score, weights)).item()
+            return weights * math.sqrt(room / max(bound, room))
+        # Zero weights leave the targets as the residuals.
+        base, move = (search.weights, search.move) if search else (0 * fit.asked, fit.asked)
+        residual = math.sqrt(max(2 * float(search.loss), 0) if search else summary.target_squares[score])
+        for share in 0.5 ** np.arange(8 if search else 1):
+            weights, changes = base + share * move, summary.norms(score, share * move)
+            if self.shape.is_network:
+                bound = (residual + changes @ summary.reach(base + weights)) * summary.reach(weights).max()
+            else:
+                bound = residual + changes.item()
+            if bound < room:
+                return np.asarray(weights)
+        raise RefusedError(
+            "the gradient could overflow the modulus of its ciphertexts; narrow the study's ranges so that extreme "
+            "values are clipped, or store fewer rows"
+        )

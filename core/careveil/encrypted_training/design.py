@@ -5,13 +5,15 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
+from careveil.encrypted_training.acceptance import Accepted
 from careveil.encrypted_training.descent import Descent
 from careveil.encrypted_training.shape import Shape
 from careveil.encrypted_training.step import Examples, forward, signs
+from careveil.encrypted_training.summary import Summary
 from careveil.errors import InputError
 from careveil.features import Matrix
+from careveil.federation.layout import layout_of
 from careveil.federation.simulation import amended
 from careveil.federation.stages import Rows, State, Total
 from careveil.learners.scaling import Scaling, describing
@@ -47,8 +49,8 @@ class Design:
         if kind is None:
             raise InputError(f"{study.learner.name} cannot be trained on ciphertexts; choose the learner linear or mlp")
         for name, target in study.targets.items():
-            if target.kind not in ("binary", "continuous"):
-                raise InputError(f'ciphertexts are trained for a number or a yes or no, and target "{name}" is neither')
+            if target.kind not in ("binary", "multiclass", "continuous"):
+                raise InputError(f'ciphertexts are trained for a number or for classes, and target "{name}" is neither')
         if not len(matrix.x):
             raise InputError(f'the site has no row with a known target for the study "{study.name}"')
         stage = describing(_exact(study), 1.0)
@@ -56,15 +58,16 @@ class Design:
         terms = stage.contribute(first, _rows(matrix))
         statistics = stage.update(first, {name: Total(terms[name].total(None), 0) for name in stage.parts(first)})
         columns = Scaling.of(_exact(study), statistics).columns + 1
+        classes = _are_classes(study)
         if kind == "linear":
-            return cls(study, Shape(columns, tuple(_are_classes(study))), statistics)
+            return cls(study, Shape(columns, classes, moments=any(classes)), statistics)
         network = study.learner.network
-        units, *deeper = network.hidden or (_USUAL_UNITS,)
-        if deeper or units == 1 or network.activation != "square":
+        hidden = (_USUAL_UNITS,) if network.hidden is None else network.hidden
+        if len(hidden) != 1 or hidden[0] == 1 or network.activation != "square":
             raise InputError(
                 "a network on ciphertexts has one hidden layer of several units, with `activation: square`"
             )
-        return cls(study, Shape.of_network(columns, len(study.targets), units, len(matrix.x)), statistics)
+        return cls(study, Shape.of_network(columns, len(classes), hidden[0], len(matrix.x)), statistics)
 
     @property
     def kind(self) -> Kind:
@@ -75,44 +78,65 @@ class Design:
         return Scaling.of(_exact(self.study), self.statistics)
 
     def examples(self, matrix: Matrix) -> Examples:
-        """Standardised. A network learns a yes or no as 1 or -1, by least squares."""
+        """Standardised. Each of several classes is learnt against the rest, and by a network as 1 or -1."""
         rows = _rows(matrix)
         y = self._scaling.targets(rows)
         y = np.where(_are_classes(self.study), 2 * y - 1, y) if self.shape.is_network else y
         return Examples.of(self._scaling.design_with_ones(rows), y)
 
-    def descent(self, examples: Examples) -> Descent:
+    def descent(self, summary: Summary) -> Descent:
         """With the study's `penalty` and `rounds`, if they were set for this kind of learner."""
-        learner = self.study.learner
-        is_own = _KINDS.get(learner.name) == self.kind and learner.name != "bounded-logistic"
-        penalty = learner.penalty if is_own and learner.penalty is not None else _USUAL_PENALTY[self.kind]
-        return Descent(self.shape, examples, penalty, (is_own and learner.rounds) or _USUAL_STEPS[self.kind])
+        rounds = (self._is_own and self.study.learner.rounds) or _USUAL_STEPS[self.kind]
+        return Descent(self.shape, summary, self._penalty, rounds)
 
-    def model(self, weights: Floats, examples: Examples) -> Model:
-        flat = weights.reshape(-1, self.shape.columns)
-        layers: list[Affine | Square] = [Affine(flat[:, :-1], flat[:, -1])]
+    def model(self, accepted: Accepted, examples: Examples) -> Model:
+        """Its provenance has each target that needed a stronger penalty, and a caution that says so."""
+        flat, (mixing, shift) = accepted.weights.reshape(-1, self.shape.columns), self._calibration(accepted, examples)
+        layers: list[Affine | Square]
         if self.shape.is_network:
-            slopes, intercepts = self._calibration(weights, examples)
-            layers += [Square(), Affine(block_diag(*np.outer(slopes, signs(self.shape))), intercepts)]
+            layers = [Affine(flat[:, :-1], flat[:, -1]), Square(), Affine(np.kron(mixing, signs(self.shape)), shift)]
+        else:
+            layers = [Affine(mixing @ flat[:, :-1], mixing @ flat[:, -1] + shift)]
         model = replace(self._scaling.model(layers), study=self.study)
-        described = cohort_statistics(_exact(self.study), self.statistics)
-        return model.with_provenance(source="encrypted", learner=self.kind, results=described)
+        spans = zip(self.study.targets, layout_of(self.study).spans, strict=True)
+        used = {name: max(accepted.penalties[span]) for name, span in spans}
+        raised = {name: penalty for name, penalty in used.items() if penalty > self._penalty}
+        results = cohort_statistics(_exact(self.study), self.statistics)
+        if raised:
+            listed = ", ".join(f'{penalty:,g} for "{name}"' for name, penalty in raised.items())
+            results |= {"caution": f"The scores spread too widely for a cubic, so the penalty was raised to {listed}."}
+        return model.with_provenance(
+            source="encrypted", learner=self.kind, results=results, steps=accepted.steps, raised_penalties=raised
+        )
 
-    def _calibration(self, weights: Floats, examples: Examples) -> tuple[Floats, Floats]:
-        """The slope and intercept that turn a network's score for a yes or no into log-odds (Platt, 1999)."""
-        from sklearn.linear_model import LogisticRegression
+    @property
+    def _is_own(self) -> bool:
+        return _KINDS.get(self.study.learner.name) == self.kind and self.study.learner.name != "bounded-logistic"
 
-        scores = forward(self.shape, weights, examples.x)[1]
-        slopes, intercepts = np.ones(self.shape.scores), np.zeros(self.shape.scores)
-        for score in np.flatnonzero(_are_classes(self.study)):
-            known = examples.counts[:, score] > 0
-            fitted = LogisticRegression().fit(scores[known, score, None], examples.y[known, score])
-            slopes[score], intercepts[score] = fitted.coef_.item(), fitted.intercept_.item()
-        return slopes, intercepts
+    @property
+    def _penalty(self) -> float:
+        given = self.study.learner.penalty
+        return given if self._is_own and given is not None else _USUAL_PENALTY[self.kind]
+
+    def _calibration(self, accepted: Accepted, examples: Examples) -> tuple[Floats, Floats]:
+        """The affine map to log-odds from a network's scores, and to a softmax from several classes' (Platt, 1999)."""
+        scores = forward(self.shape, accepted.weights, examples.x)[1]
+        mixing, shift = np.eye(self.shape.scores), np.zeros(self.shape.scores)
+        for target, span in zip(self.study.targets.values(), layout_of(self.study).spans, strict=True):
+            if target.kind == "multiclass" or (target.kind == "binary" and self.shape.is_network):
+                from sklearn.linear_model import LogisticRegression
+
+                known, y = examples.counts[:, span.start] > 0, examples.y[:, span]
+                labels = y.argmax(axis=1) if target.kind == "multiclass" else y[:, 0]
+                fitted = LogisticRegression(solver="newton-cholesky").fit(scores[known, span], labels[known])
+                mixing[span, span], shift[span] = fitted.coef_, fitted.intercept_
+        return mixing, shift
 
 
-def _are_classes(study: Study) -> list[bool]:
-    return [target.kind == "binary" for target in study.targets.values()]
+def _are_classes(study: Study) -> tuple[bool, ...]:
+    """For each score."""
+    spans = zip(study.targets.values(), layout_of(study).spans, strict=True)
+    return tuple(target.kind != "continuous" for target, span in spans for _ in range(span.start, span.stop))
 
 
 def _exact(study: Study) -> Study:

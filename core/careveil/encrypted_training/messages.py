@@ -23,6 +23,9 @@ class Held(msgspec.Struct):
     lacking: int
     size: int
 
+    def is_whole(self, edition: int) -> bool:
+        return self.edition == edition and not self.lacking
+
 
 class Holdings(msgspec.Struct):
     stores: list[Held]
@@ -31,6 +34,13 @@ class Holdings(msgspec.Struct):
     @property
     def used(self) -> int:
         return sum(store.size for store in self.stores)
+
+
+class Registration(msgspec.Struct):
+    sealed: bytes
+    """The model's file, for its site to download."""
+    weights: bytes
+    """A `KeyUpload` with the circuit for one patient, whose weights are encrypted. The cloud serves from it."""
 
 
 class Registered(msgspec.Struct):

@@ -1,6 +1,7 @@
 """The side that holds a store's secret key."""
 
 import secrets
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -48,8 +49,13 @@ class Owner:
         shape, scales, padding = self.shape, self._scales, ((0, self.shape.rows - len(examples)), (0, 0))
         pairs, row = self._pairs(np.pad(examples.x, padding) * scales.x), np.arange(shape.rows)
         slots = [pairs[row, (row + turn) % shape.period].repeat(shape.lanes) for turn in range(shape.period)]
-        for counts, y in zip(np.pad(examples.counts, padding).T, np.pad(examples.y, padding).T, strict=True):
-            for values in (counts * scales.counts, counts * y * scales.targets):
+        columns = zip(np.pad(examples.counts, padding).T, np.pad(examples.y, padding).T, strict=True)
+        for score, (counts, y) in enumerate(columns):
+            if shape.has_moments(score):
+                both = counts * (1 - y) * scales.classes, counts * y * scales.classes
+            else:
+                both = counts * scales.counts, counts * y * scales.targets
+            for values in both:
                 # Only a row's first lane counts, which clears the partial sums from the others.
                 slots.append(np.pad(values[:, None], ((0, 0), (0, shape.lanes - 1))).ravel())
         return self._message("block of rows", [self._encrypt(each) for each in slots])
@@ -60,26 +66,27 @@ class Owner:
             # (a - ib)(x + iy) plus its conjugate is twice ax + by.
             pairs = self._pairs(weights * (scales.cubic_weights if has_cubic else scales.weights)).conj() / 2
             parts += [self._encrypt(group.T.ravel()) for group in np.split(pairs, shape.groups)]
-            if has_cubic:
+            if has_cubic and not shape.moments:
                 parts += [self._encrypt(float(coefficient)) for coefficient in cubic * scales.cubic]
         return self._message("training request", parts)
 
-    def gradient(self, reply: bytes, grid: float) -> Floats:
-        """`Step.gradient`, as multiples of `grid`, so that what is worked out from it may go back to the server."""
-        return np.rint(self.raw_gradient(reply) / grid) * grid + 0.0
-
     def raw_gradient(self, reply: bytes) -> Floats:
-        """Its noise and the reply together give away the key, so add the noise of differential privacy before use."""
-        shape, groups = self.shape, []
-        for part in shape.open_reply(reply, self.key_id).parts:
-            plain = sealapi.Plaintext()
-            self._decryptor.decrypt(serial.load_ciphertext(self._ring, part, REPLY_LEVEL, seeded=False), plain)
-            slots = self._ring.decode(plain, shape.period * shape.lanes).reshape(shape.period, shape.lanes)
-            # The server rotates only to the left, which leaves each pair one place late.
-            groups.append(np.roll(slots, -1, axis=0).T)
-        pairs = np.ascontiguousarray(groups).reshape(shape.scores, shape.units, shape.period) / self._scales.gradient
-        gradient: Floats = pairs.view(np.float64)[:, :, : shape.columns]
+        """`Step.gradient`. Its noise and the reply give away the key, so round it or add noise to it before any use."""
+        shape, parts = self.shape, iter(self.shape.open_reply(reply, self.key_id).parts)
+        gradient = np.zeros((shape.scores, shape.sums, shape.columns))
+        for score in range(shape.scores):
+            pairs = np.vstack([self._decrypt(part) for part in islice(parts, shape.replies(score))])
+            pairs = np.ascontiguousarray(pairs / np.c_[list(self._scales.of_answer(shape, score))])
+            gradient[score, : len(pairs)] = pairs.view(np.float64)[:, : shape.columns]
         return gradient * 2 * signs(shape)[:, None] if shape.is_network else gradient
+
+    def _decrypt(self, part: bytes | memoryview) -> NDArray[np.complex128]:
+        """Lanes x pairs of columns."""
+        shape, plain = self.shape, sealapi.Plaintext()
+        self._decryptor.decrypt(serial.load_ciphertext(self._ring, part, REPLY_LEVEL, seeded=False), plain)
+        slots = self._ring.decode(plain, shape.period * shape.lanes).reshape(shape.period, shape.lanes)
+        # The server rotates only to the left, which leaves each pair one place late.
+        return np.roll(slots, -1, axis=0).T
 
     def _pairs(self, values: Floats) -> NDArray[np.complex128]:
         padded = np.pad(values, ((0, 0), (0, 2 * self.shape.period - self.shape.columns)))

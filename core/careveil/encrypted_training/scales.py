@@ -7,11 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from careveil.encrypted_training.shape import REPLY_LEVEL, Shape
-from careveil.encrypted_training.step import Examples, Step
-from careveil.errors import RefusedError
+from careveil.encrypted_training.step import Step
+from careveil.encrypted_training.summary import Summary
+from careveil.model.arrays import Floats
 
 _ROW_NOISE = 1e-4
 """More than the deviation of the noise in one row's term, where its values and the weights are about 1."""
+_VALUE_NOISE = 2e-5
+"""More than the deviation of the noise in one stored value of a linear store."""
 _GRID_OVER_NOISE = 32
 
 
@@ -24,6 +27,12 @@ class Scales:
     gradient: float
     cubic_weights: float = 0.0
     cubic: tuple[float, ...] = ()
+    classes: float = 0.0
+    powers: tuple[float, ...] = ()
+
+    def of_answer(self, shape: Shape, score: int) -> tuple[float, ...]:
+        """One for each of the score's sums, or one for them all."""
+        return self.powers * 2 if shape.has_moments(score) else (self.gradient,)
 
 
 @lru_cache(maxsize=16)
@@ -38,27 +47,28 @@ def scales_of(shape: Shape) -> Scales:
     targets = residual * q[2]
     upper = targets / (score**2 / q[3]) * q[3]
     cubic = targets / x, targets / score * q[3] / x, upper / x, upper / score * q[4] / x
-    return Scales(x, x, targets, targets / x * q[4] / x, residual * x, score * q[4] / x, cubic)
+    classes = 2.0**28
+    squares = classes * score / q[3] * score / q[2] * x
+    powers = squares, squares * score / q[3]
+    return Scales(x, x, targets, targets / x * q[4] / x, residual * x, score * q[4] / x, cubic, classes, powers)
 
 
-def check_room(step: Step, examples: Examples) -> None:
-    """Refuse a step whose gradient might not fit the modulus, which would give a wrong one and no sign of it.
-
-    The bound is Cauchy and Schwarz's. Values before the last may wrap around, since all the arithmetic is modular.
-    """
-    shape = step.shape
-    room = math.prod(shape.ring.primes[:REPLY_LEVEL]) / 4 / scales_of(shape).gradient
-    with np.errstate(over="ignore", invalid="ignore"):
-        bound = np.linalg.norm(step.slopes(examples), axis=0).max() * examples.longest_column
-    if not bound < room:
-        raise RefusedError(
-            "the gradient could overflow the modulus of its ciphertexts; narrow the study's ranges so that extreme "
-            "values are clipped, or store fewer rows"
-        )
+def room_of(shape: Shape, score: int) -> float:
+    """The largest sum that fits the modulus, with some to spare. A larger one would come back wrong, with no sign."""
+    return math.prod(shape.ring.primes[:REPLY_LEVEL]) / 4 / max(scales_of(shape).of_answer(shape, score))
 
 
-def grid_of(step: Step, examples: Examples) -> float:
-    """What a decrypted gradient is rounded to: far more than its noise, and far less than its sampling error."""
-    cubics = np.abs(step.cubics[list(step.shape.cubic)]).sum(axis=1) / 8
-    gain = max(1.0, float(np.linalg.norm(step.weights, axis=(1, 2)).max()), *cubics)
-    return float(2.0 ** math.ceil(math.log2(_GRID_OVER_NOISE * _ROW_NOISE * gain * max(examples.longest_column, 1))))
+def grids_of(step: Step, summary: Summary, answer: Floats) -> Floats:
+    """Scores x sums x 1. What a decrypted answer is rounded to: far more than its noise, and less than matters."""
+    shape, longest, largest = step.shape, max(summary.lengths.max(), 1), summary.largest.max()
+    noise = np.empty((shape.scores, shape.sums, 1))
+    for score, weights in enumerate(step.weights):
+        gain = float(np.linalg.norm(weights))
+        noise[score] = _ROW_NOISE * max(gain, 1) * longest
+        if shape.has_moments(score):
+            # Each class's sum of fourth powers bounds its other sums. Rows outside a class add to its noise a little.
+            fourths = np.abs(answer[score, 1::2] @ weights[0]).repeat(2)
+            everyone = fourths.sum() / 2 * summary.lengths[-1] ** 2 / summary.known(score)
+            within = (1 + 3 * gain) * largest * fourths**0.5 + fourths**0.75
+            noise[score, :, 0] = _VALUE_NOISE * (within + largest * everyone**0.75 / 16 + longest)
+    return np.asarray(2.0 ** np.ceil(np.log2(_GRID_OVER_NOISE * noise)))

@@ -36,8 +36,8 @@ class Server:
         shape, envelope = self.shape, self.shape.open_request(request, self._key_id)
         asked, replies = iter(self._loaded(envelope.parts)), []
         try:
-            for score, has_cubic in enumerate(shape.cubic):
-                weights, cubic = list(islice(asked, shape.groups)), list(islice(asked, 4 * has_cubic))
+            for score in range(shape.scores):
+                weights, cubic = list(islice(asked, shape.groups)), list(islice(asked, shape.coefficients(score)))
                 replies += [serial.dump(group) for group in self._of_score(score, weights, cubic, blocks())]
         except InputError:
             raise
@@ -51,7 +51,7 @@ class Server:
     ) -> list[Ciphertext]:
         shape = self.shape
         turned = [self._turns(group) for group in weights]
-        sums: list[list[Ciphertext]] = [[None] * shape.period for _ in weights]
+        sums: list[list[Ciphertext]] = [[None] * shape.period for _ in range(shape.replies(score))]
         for block in blocks:
             diagonals, (counts, targets) = block[: shape.period], block[shape.period + 2 * score :][:2]
             units = [
@@ -59,6 +59,8 @@ class Server:
             ]
             if shape.is_network:
                 slopes = self._network_slopes(units, counts, targets)
+            elif shape.has_moments(score):
+                slopes = self._powers(units[0], classes=(counts, targets))
             else:
                 slopes = [self._residual(units[0], cubic, counts, targets)]
             for turn, diagonal in enumerate(diagonals):
@@ -79,6 +81,11 @@ class Server:
         lower = self._settled(self._dot((counts, linear), level=4))
         square = self._settled(self._dot((score, score)))
         return self._settled(self._less(self._dot((upper, square), (lower, score), (counts, constant)), targets))
+
+    def _powers(self, score: Ciphertext, classes: Iterable[Ciphertext]) -> list[Ciphertext]:
+        square = self._settled(self._dot((score, score)))
+        within = [self._settled(self._dot((members, score))) for members in classes]
+        return [self._settled(self._dot((each, factor))) for each in within for factor in (score, square)]
 
     def _network_slopes(self, units: list[Ciphertext], counts: Ciphertext, targets: Ciphertext) -> list[Ciphertext]:
         added, taken = (self._dot(*((unit, unit) for unit in half)) for half in (units[0::2], units[1::2]))

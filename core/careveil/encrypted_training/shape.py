@@ -30,6 +30,7 @@ _DEGREE = 8192
 _LINEAR_PRIMES = (40, 40, 28, 28, 34, 48)
 _NETWORK_PRIMES = (36, 36, 26, 26, 26, 28, 40)
 REPLY_LEVEL = 2
+_MOMENT_SUMS = 4
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,22 @@ class Shape:
     """The hidden units of each score, or 1 for a linear model."""
     lanes: int = 1
     """How many units share a ciphertext."""
+    moments: bool = False
+    """Whether the site chooses each cubic afterwards, from sums of powers of the scores, rather than send it."""
     version: Literal[1] = 1
 
     def __post_init__(self) -> None:
         if not (0 < self.columns <= MOST_COLUMNS and 0 < self.scores <= MOST_SCORES):
             raise InputError(
-                f"a store holds up to {MOST_COLUMNS - 1} columns, missing marks included, and {MOST_SCORES} targets; "
-                f"found {self.columns - 1} and {self.scores}"
+                f"a store holds up to {MOST_COLUMNS - 1} columns, missing marks included, and {MOST_SCORES} scores, "
+                f"one for each target or each of several classes; found {self.columns - 1} and {self.scores}"
             )
         whole = all(0 < size <= MOST_UNITS and size == power_of_two(size) for size in (self.units, self.lanes))
         fits = whole and (
             2 <= self.groups <= MOST_GROUPS and not any(self.cubic) if self.is_network else self.lanes == 1
         )
+        if self.moments and not any(self.cubic):
+            raise InputError("only a store with a cubic gives moments")
         if not fits:
             raise InputError(f"a network on ciphertexts has one hidden layer of 2, 4, 8, 16, 32 or {MOST_UNITS} units")
 
@@ -86,6 +91,22 @@ class Shape:
     @property
     def groups(self) -> int:
         return self.units // self.lanes
+
+    @property
+    def sums(self) -> int:
+        """The vectors in the answer for one score."""
+        return _MOMENT_SUMS if self.moments else self.units
+
+    def has_moments(self, score: int) -> bool:
+        return self.moments and self.cubic[score]
+
+    def coefficients(self, score: int) -> int:
+        """The ciphertexts that follow a score's weights in a request."""
+        return 4 if self.cubic[score] and not self.moments else 0
+
+    def replies(self, score: int) -> int:
+        """The ciphertexts of a score in a reply."""
+        return _MOMENT_SUMS if self.has_moments(score) else self.groups
 
     @property
     def period(self) -> int:
@@ -123,15 +144,16 @@ class Shape:
         return sorted({self.conjugation, self.rotation(self.lanes), *folds})
 
     def open_block(self, content: bytes, key: str) -> Envelope:
-        """The diagonals, and then each score's weights of rows and weighted targets. They are not looked into."""
+        """The diagonals, and then for each score its weights of rows and weighted targets, or those of its classes."""
         return self._open(content, "block of rows", key, self.period + 2 * self.scores)
 
     def open_request(self, content: bytes, key: str) -> Envelope:
-        """For each score, its groups of weights, and then the coefficients of its cubic if it has one."""
-        return self._open(content, "training request", key, self.scores * self.groups + 4 * sum(self.cubic))
+        """For each score, its groups of weights, and then the coefficients of its cubic if they are sent."""
+        parts = sum(self.groups + self.coefficients(score) for score in range(self.scores))
+        return self._open(content, "training request", key, parts)
 
     def open_reply(self, content: bytes, key: str) -> Envelope:
-        return self._open(content, "training reply", key, self.scores * self.groups)
+        return self._open(content, "training reply", key, sum(map(self.replies, range(self.scores))))
 
     @property
     def _primes(self) -> tuple[int, ...]:

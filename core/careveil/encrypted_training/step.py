@@ -1,7 +1,6 @@
 """What a store holds and what a step asks of it, in the clear. This is the reference for the encrypted arithmetic."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -39,10 +38,6 @@ class Examples:
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "Examples":
         return Examples(self.x[rows], self.y[rows], self.counts[rows])
 
-    @cached_property
-    def longest_column(self) -> float:
-        return float(np.sqrt(np.einsum("ij,ij->j", self.x, self.x).max()))
-
 
 def signs(shape: Shape) -> Floats:
     """A network's last weights. They can be fixed, since a square takes any positive factor into its own weights."""
@@ -61,15 +56,23 @@ class Step:
     weights: Floats
     """Scores x units x columns."""
     cubics: Floats
-    """Scores x 4, from the constant up. Only those of the scores that have a cubic are used."""
+    """Scores x 4, from the constant up. Only those that the shape has the site send are used."""
 
     def slopes(self, examples: Examples) -> Floats:
-        """Rows x scores x units: what each row is multiplied by in the gradient."""
+        """Rows x scores x `shape.sums`: what each row is multiplied by in the gradient."""
         units, scores = forward(self.shape, self.weights, examples.x)
         linked = np.where(self.shape.cubic, polyval(scores, self.cubics.T, tensor=False), scores)
         residuals: Floats = ((linked - examples.y) * examples.counts)[:, :, None]
+        if self.shape.moments:
+            squares = examples.counts * scores * scores
+            powers = [squares * share * more for share in (1 - examples.y, examples.y) for more in (1, scores)]
+            return np.where(np.c_[list(self.shape.cubic)], np.stack(powers, axis=2), residuals * [1, 0, 0, 0])
         return residuals * units * (2 * signs(self.shape)) if self.shape.is_network else residuals
 
     def gradient(self, examples: Examples) -> Floats:
-        """Summed over the rows, in the shape of `weights`."""
+        """Scores x `shape.sums` x columns, summed over the rows.
+
+        A score with moments has the parts that any cubic's gradient is made of: for each of its two classes, the sum of
+        the rows times their squared scores, and times their cubed scores.
+        """
         return np.tensordot(self.slopes(examples), examples.x, (0, 0))

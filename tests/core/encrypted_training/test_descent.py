@@ -1,4 +1,6 @@
-"""The site's mathematics against scikit-learn. Gradients are in the clear here, and rounded as decrypted ones are."""
+"""The site's mathematics against scikit-learn. Answers are in the clear here, and rounded as decrypted ones are."""
+
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,15 +11,18 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
-from careveil.encrypted_training.descent import Descent
+from careveil.encrypted_training import logistic
+from careveil.encrypted_training.acceptance import run
+from careveil.encrypted_training.descent import Descent, Progress
 from careveil.encrypted_training.design import Design
-from careveil.encrypted_training.scales import grid_of
+from careveil.encrypted_training.scales import room_of
 from careveil.encrypted_training.shape import Shape
-from careveil.encrypted_training.step import Examples, forward
+from careveil.encrypted_training.step import Examples, Step
+from careveil.encrypted_training.summary import Summary
 from careveil.errors import InputError, RefusedError
 from careveil.features import encode
 from careveil.federation.simulation import amended
-from careveil.study import parse_study
+from careveil.study import Study, parse_study
 from tests.core.learners.public_cohorts import heart, pooled
 
 STUDY = parse_study("""
@@ -27,14 +32,14 @@ targets: {score: {range: [-100, 100]}, event: {categories: [0, 1]}}
 """)
 
 
-def rounded(examples):
-    return lambda step: np.rint(step.gradient(examples) / (grid := grid_of(step, examples))) * grid
+def in_the_clear(examples):
+    return lambda step: step.gradient(examples)
 
 
 def trained(study, matrix, kind=None):
     design = Design.of(study, matrix, kind)
     examples = design.examples(matrix)
-    return design.model(design.descent(examples).run(rounded(examples))["weights"], examples)
+    return design.model(run(design.descent(Summary.of(examples)), in_the_clear(examples), examples), examples)
 
 
 def synthetic(seed, rows=1500, curved=False):
@@ -61,8 +66,8 @@ def test_linear_and_logistic_regression_are_scikit_learns(seed):
 
     ridge = pooled(Ridge()).fit(matrix.x[known], matrix.y[known, 0])
     np.testing.assert_allclose(found[:, 0], ridge.predict(matrix.x), atol=0.1)
-    logistic = pooled(LogisticRegression()).fit(matrix.x, matrix.y[:, 1])
-    np.testing.assert_allclose(found[:, 1], logistic.predict_proba(matrix.x)[:, 1], atol=0.02)
+    exact = pooled(LogisticRegression()).fit(matrix.x, matrix.y[:, 1])
+    np.testing.assert_allclose(found[:, 1], exact.predict_proba(matrix.x)[:, 1], atol=0.02)
 
 
 def test_heart_disease_is_learnt_as_well_as_in_the_clear():
@@ -86,35 +91,142 @@ def test_a_network_learns_what_no_linear_model_can():
     assert network[:, 1].mean() == pytest.approx(fresh.y[:, 1].mean(), abs=0.03)
 
 
+@pytest.mark.parametrize(("kind", "error"), [("linear", 0.01), ("mlp", 0.03)])
+def test_several_classes_get_the_probabilities_of_a_softmax(kind, error):
+    study = parse_study("""
+name: classes
+features: {a: {range: [-5, 5]}, b: {range: [-5, 5]}}
+targets: {size: {range: [-9, 9]}, grade: {categories: [low, middle, high]}}
+""")
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, 2))
+    grades = (x @ [[1.5, 0, -1], [0, 0.5, 2]] + [0, 1, -1] + random.gumbel(size=(3000, 3))).argmax(axis=1)
+    named = np.array(["low", "middle", "high"])[grades]
+    matrix = encode(study, pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "size": x.sum(axis=1), "grade": named}))
+
+    scores = trained(study, matrix, kind).scores(x)
+
+    reference = LogisticRegression().fit(x, matrix.y[:, 1]).predict_proba(x)
+    assert np.abs(special.softmax(scores[:, 1:], axis=1) - reference).mean() < error
+    assert r2_score(x.sum(axis=1), scores[:, 0]) > 0.99
+
+
+def standard(x, y):
+    return Examples.of(np.column_stack([(x - x.mean(axis=0)) / x.std(axis=0), np.ones(len(x))]), 1.0 * y[:, None])
+
+
+def logistic_descent(examples, penalty=1):
+    return Descent(Shape(examples.x.shape[1], (True,), moments=True), Summary.of(examples), penalty, 30)
+
+
 def skewed(strength, rows=8000):
     random = np.random.default_rng(0)
     x = np.exp(random.normal(size=(rows, 4)))
-    x = np.column_stack([(x - x.mean(axis=0)) / x.std(axis=0), np.ones(rows)])
-    return Examples.of(x, 1.0 * (random.random((rows, 1)) < special.expit(strength * (x[:, :1] - x[:, 1:2]))))
+    return x, random.random(rows) < special.expit(strength * (x[:, 0] - x[:, 1] / 3 - 1))
 
 
-def test_the_cubic_is_only_evaluated_where_it_was_fitted():
-    examples, steps = skewed(0.3), []
-    descent = Descent(Shape(5, (True,)), examples, 1, 30)
+def test_the_estimates_gradient_is_that_of_its_loss():
+    examples = standard(*skewed(0.5, rows=500))
+    descent, weights = logistic_descent(examples), np.array([[1.0, -0.3, 0.2, 0.1, 0.4]])
 
-    descent.run(lambda step: steps.append(step) or step.gradient(examples))
+    def at(weights):
+        asked = logistic.standardised(descent.summary, 0, weights)
+        [sums] = Step(descent.shape, asked[None], np.zeros((1, 4))).gradient(examples)
+        return logistic.estimate(descent.summary, 0, asked, sums, np.zeros(4), descent.penalties(1))
 
-    assert len(steps) > 2
-    assert all(np.abs(forward(step.shape, step.weights, examples.x)[1]).max() <= 1 + 1e-9 for step in steps)
+    point = at(weights)
+    slopes = [(at(point.weights + nudge).loss - at(point.weights - nudge).loss) / 2e-3 for nudge in 1e-3 * np.eye(5)]
+
+    np.testing.assert_allclose(point.gradient[0], slopes, atol=0.01 * np.abs(slopes).max())
+    exact = log_loss(examples.y, special.expit(examples.x @ point.weights[0]), normalize=False)
+    assert point.loss == pytest.approx(exact, rel=0.02)
 
 
-def test_scores_too_wide_for_the_cubic_stop_the_run_and_a_penalty_mends_that():
-    examples = skewed(8)
-    with pytest.raises(RefusedError, match=r"spread too widely.*raise learner\.penalty"):
-        Descent(Shape(5, (True,)), examples, 1, 30).run(rounded(examples))
-    assert Descent(Shape(5, (True,)), examples, 5000, 30).run(rounded(examples))["weights"][0, 0, 0] > 0
+def test_a_large_cohort_that_is_nearly_separable_needs_no_stronger_penalty():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20_000, 10))
+    examples = standard(x, random.random(len(x)) < special.expit(5 * x.sum(axis=1)))
+
+    accepted = run(logistic_descent(examples), in_the_clear(examples), examples)
+
+    assert accepted.penalties == (1,)
+    exact = LogisticRegression().fit(examples.x[:, :-1], examples.y[:, 0])
+    np.testing.assert_allclose(accepted.weights[0, 0, :-1], exact.coef_[0], rtol=0.05)
+
+
+def test_scores_too_wide_for_a_cubic_get_a_stronger_penalty_which_the_model_reports():
+    x, y = skewed(6)
+    features = {name: {"range": [0, 100]} for name in "abcd"}
+    study = Study.model_validate({"name": "skewed", "features": features, "targets": {"y": {"categories": [0, 1]}}})
+
+    model = trained(study, encode(study, pl.DataFrame(x, list("abcd")).with_columns(y=1 * y)))
+
+    penalty = model.provenance["raised_penalties"]["y"]
+    assert f'raised to {penalty:g} for "y"' in model.provenance["results"]["caution"]
+    penalised, exact = (pooled(LogisticRegression(C=1 / each)).fit(x, y) for each in (penalty, 1))
+    assert np.corrcoef(model.scores(x)[:, 0], penalised.decision_function(x))[0, 1] > 0.998
+    assert log_loss(y, model.predict(x)) < log_loss(y, exact.predict_proba(x)) + 0.02
+
+
+def test_scores_that_only_a_ruinous_penalty_would_narrow_stop_the_run():
+    x = np.exp(2 * np.random.default_rng(0).normal(size=(8000, 4)))
+    examples = standard(x, x[:, 0] > 3 * x[:, 1] + x[:, 2])
+    with pytest.raises(RefusedError, match="spread too widely"):
+        run(logistic_descent(examples), in_the_clear(examples), examples)
+
+
+@pytest.mark.parametrize("y", [lambda x: x[:, 0], lambda x: np.arange(len(x)) == 0], ids=["a column", "one case"])
+def test_a_class_whose_scores_are_all_alike_is_learnt(y):
+    x = np.random.default_rng(0).random((2000, 3)) < 0.3
+    examples = standard(1.0 * x, y(x))
+
+    weights = run(logistic_descent(examples), in_the_clear(examples), examples).weights[0, 0]
+
+    exact = LogisticRegression(tol=1e-8).fit(examples.x[:, :-1], y(x)).predict_proba(examples.x[:, :-1])[:, 1]
+    np.testing.assert_allclose(special.expit(examples.x @ weights), exact, atol=0.002)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 10_000))
+def test_the_summary_bounds_every_rows_score(seed):
+    random = np.random.default_rng(seed)
+    x = np.exp(random.normal(size=(random.integers(1, 50), 4)) * 2)
+    weights = random.normal(size=(3, 4))
+
+    assert (np.abs(x @ weights.T) <= Summary.of(Examples.of(x, x[:, :1])).reach(weights) * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "copies"),
+    [(Shape(5, (True,), moments=True), 1e4), (Shape(5, (False,)), 1e3), (Shape(5, (False,), units=4, lanes=1), 30)],
+)
+def test_every_answer_fits_the_modulus_however_many_rows_there_are(shape, copies):
+    examples = standard(*skewed(0.5, rows=1000))
+    summary = Summary.of(examples)
+    sums = {name: getattr(summary, name) * copies for name in ("grams", "target_grams", "target_squares")}
+    descent = Descent(shape, replace(summary, lengths=summary.lengths * copies**0.5, **sums), 1, 10)
+
+    progress = descent.start()
+    while not descent.has_ended(progress):
+        answer = (step := descent.step(progress)).gradient(examples) * copies
+        assert np.abs(answer).max() < room_of(shape, 0)
+        progress = Progress.from_state(descent.advance(progress, step, answer).to_state())
+    assert progress.steps > 1
+
+
+def test_a_gradient_that_no_step_could_fit_stops_the_run():
+    examples = standard(*skewed(0.5, rows=100))
+    descent = Descent(Shape(5, (False,)), Summary.of(replace(examples, y=examples.y * 1e9)), 1, 10)
+    with pytest.raises(RefusedError, match="could overflow"):
+        descent.step(descent.start())
 
 
 @pytest.mark.parametrize("kind", ["linear", "mlp"])
 def test_gradients_from_other_rows_give_no_model(kind):
     design = Design.of(STUDY, synthetic(0), kind)
+    own, others = design.examples(synthetic(0)), design.examples(synthetic(1))
     with pytest.raises(RefusedError, match="not that of the site's rows"):
-        design.descent(design.examples(synthetic(0))).run(rounded(design.examples(synthetic(1))))
+        run(design.descent(Summary.of(own)), in_the_clear(others), own)
 
 
 def test_too_few_rounds_give_no_model():
@@ -127,7 +239,7 @@ def test_too_few_rounds_give_no_model():
 def test_a_target_that_never_varies_stops_the_run():
     examples = Examples.of(np.ones((5, 2)), np.ones((5, 1)))
     with pytest.raises(RefusedError, match="nothing to learn"):
-        Descent(Shape(2, (True,)), examples, 1, 30).start()
+        logistic_descent(examples).start()
 
 
 @pytest.mark.parametrize(
@@ -135,9 +247,10 @@ def test_a_target_that_never_varies_stops_the_run():
     [
         ({"learner": {"name": "trees"}}, "trees cannot be trained"),
         ({"learner": {"name": "mlp", "network": {"hidden": [8, 8]}}}, "one hidden layer"),
+        ({"learner": {"name": "mlp", "network": {"hidden": []}}}, "one hidden layer"),
         ({"learner": {"name": "mlp", "network": {"hidden": [12]}}}, "2, 4, 8"),
         ({"learner": {"name": "mlp", "network": {"activation": "relu"}}}, "square"),
-        ({"targets": {"event": {"categories": [0, 1, 2]}}}, '"event" is neither'),
+        ({"targets": {"event": {"categories": list(range(17))}}}, "16 scores"),
     ],
 )
 def test_what_cannot_be_trained_is_refused_with_the_reason(changes, why):

@@ -9,16 +9,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tenseal import sealapi
 
+from careveil.encrypted_training.descent import Descent
 from careveil.encrypted_training.owner import Owner
-from careveil.encrypted_training.scales import check_room, grid_of
+from careveil.encrypted_training.scales import grids_of, room_of
 from careveil.encrypted_training.server import Server
 from careveil.encrypted_training.shape import REPLY_LEVEL, Shape
 from careveil.encrypted_training.step import Examples, Step
-from careveil.errors import InputError, RefusedError, TooLargeError
+from careveil.encrypted_training.summary import Summary
+from careveil.errors import InputError, TooLargeError
 from careveil.he import serial
 from careveil.he.envelope import Envelope
 
 MIXED, NETWORK = Shape(7, (True, False)), Shape(6, (False,), units=8, lanes=2)
+MOMENTS = replace(MIXED, moments=True)
 CUBIC = [0.4, 1.2, 0.3, -0.8]
 
 
@@ -43,21 +46,23 @@ def reply_to(step, examples):
 
 
 def by_hand(step, examples):
-    gradient = np.zeros_like(step.weights)
+    gradient = np.zeros((step.shape.scores, step.shape.sums, step.shape.columns))
     for x, ys, counts in zip(examples.x, examples.y, examples.counts, strict=True):
         for score, (y, count) in enumerate(zip(ys, counts, strict=True)):
             z = step.weights[score] @ x
             if step.shape.is_network:
                 signs = np.array([1, 1, -1, -1, 1, 1, -1, -1])
                 gradient[score] += count * (signs @ z**2 - y) * np.outer(2 * signs * z, x)
+            elif step.shape.has_moments(score):
+                gradient[score, 2 * int(y) :][:2] += count * np.outer([z**2, z**3], x)
             else:
                 fitted = np.polyval(CUBIC[::-1], z) if step.shape.cubic[score] else z
-                gradient[score] += count * (fitted - y) * x
+                gradient[score, 0] += count * (fitted - y) * x
     return gradient
 
 
-@settings(max_examples=6, deadline=None, derandomize=True)
-@given(st.sampled_from([MIXED, NETWORK]), st.integers(1, 5000), st.integers(0, 1000))
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.sampled_from([MIXED, MOMENTS, NETWORK]), st.integers(1, 5000), st.integers(0, 1000))
 def test_the_gradient_from_ciphertexts_is_the_one_by_hand(shape, rows, seed):
     examples, step = problem(shape, rows, seed)
     expected = by_hand(step, examples)
@@ -65,24 +70,28 @@ def test_the_gradient_from_ciphertexts_is_the_one_by_hand(shape, rows, seed):
     found = sides(shape)[0].raw_gradient(reply_to(step, examples))
 
     np.testing.assert_allclose(step.gradient(examples), expected, atol=1e-8)
-    np.testing.assert_allclose(found, expected, atol=grid_of(step, examples) / 8)
+    assert (np.abs(found - expected) < grids_of(step, Summary.of(examples), expected) / 8).all()
 
 
-@pytest.mark.parametrize("shape", [MIXED, NETWORK])
-def test_two_encryptions_round_alike_so_the_noise_is_gone(shape):
-    examples, step = problem(shape, shape.rows + 5)
-    owner, grid = sides(shape)[0], grid_of(step, examples)
-    replies = [reply_to(step, examples) for _ in range(2)]
+@pytest.mark.parametrize(("shape", "skew"), [(MOMENTS, 0), (MOMENTS, 1.5), (NETWORK, 0)])
+def test_the_noise_is_far_below_the_grid_and_gone_before_anything_is_derived(shape, skew):
+    examples, _ = problem(shape, shape.rows + 5)
+    x = examples.x * np.exp(skew * examples.x)
+    examples = replace(examples, x=np.column_stack([x[:, 1:] / x[:, 1:].std(axis=0), np.ones(len(x))]))
+    descent = Descent(shape, Summary.of(examples), 1, 9)
+    step = descent.step(start := descent.start())
+    exact = step.gradient(examples)
+    grids = grids_of(step, descent.summary, exact)
 
-    raw, rounded = [owner.raw_gradient(each) for each in replies], [owner.gradient(each, grid) for each in replies]
+    raw = sides(shape)[0].raw_gradient(reply_to(step, examples))
 
-    assert 0 < np.std(raw[0] - raw[1]) < grid / 32
-    clear_of_an_edge = np.abs(raw[0] / grid % 1 - 0.5) > 0.15
-    assert (rounded[0] == rounded[1])[clear_of_an_edge].all()
-    assert (rounded[0] % grid == 0).all()
+    assert 0 < np.sqrt(np.mean(np.square((raw - exact) / grids), axis=2)).max() < 1 / 32
+    rounded = np.rint(raw / grids) * grids
+    noisy, clean = (descent.advance(start, step, each).to_state() for each in (raw, rounded + grids / 64))
+    assert all(np.array_equal(noisy[name], clean[name]) for name in noisy)
 
 
-@pytest.mark.parametrize("shape", [MIXED, NETWORK])
+@pytest.mark.parametrize("shape", [MIXED, MOMENTS, NETWORK])
 def test_every_slot_of_a_reply_is_a_whole_sum(shape):
     examples, step = problem(shape, 300)
     owner = sides(shape)[0]
@@ -103,15 +112,17 @@ def test_no_message_holds_the_key_or_the_number_of_rows():
     assert len(block) == pytest.approx(len(owner.encrypt_block(problem(MIXED, 4096)[0])), rel=0.002)
 
 
-def test_a_gradient_that_would_overflow_is_refused_and_really_would():
-    examples, step = problem(MIXED, 200)
-    check_room(step, examples)
-    wild = replace(step, weights=step.weights * 1000)
-
-    with pytest.raises(RefusedError, match="could overflow"):
-        check_room(wild, examples)
-    found = sides(MIXED)[0].raw_gradient(reply_to(wild, examples))
-    assert not np.allclose(found[0], wild.gradient(examples)[0], rtol=0.5)
+@pytest.mark.parametrize("shape", [MOMENTS, NETWORK])
+def test_a_sum_is_right_up_to_the_room_that_is_claimed_and_wrong_far_beyond(shape):
+    examples, step = problem(shape, 200)
+    examples = replace(examples, y=examples.y * shape.moments)
+    largest = np.abs(step.gradient(examples)[0, 1::2] if shape.moments else step.gradient(examples)).max() / (
+        2 if shape.is_network else 1
+    )
+    for share in (0.99, 1000):
+        scaled = replace(step, weights=step.weights * np.cbrt(share * room_of(shape, 0) / largest))
+        found, expected = sides(shape)[0].raw_gradient(reply_to(scaled, examples))[0], scaled.gradient(examples)[0]
+        assert (np.abs(found - expected).max() < 0.01 * np.abs(expected).max()) == (share < 1)
 
 
 def test_bytes_that_do_not_belong_are_refused():
