@@ -12,9 +12,9 @@ from tests.consortium import PRIVATE, Consortium, load, table
 STUDY = amended(PRIVATE, learner={"rounds": None})
 
 
-def with_store(serving, name="east", count=200, study=STUDY, **options):
+def with_store(serving, name="east", count=200, study=STUDY, frame=None, **options):
     edge = serving.site(name)
-    load(edge, study, table(name, count))
+    load(edge, study, table(name, count) if frame is None else frame)
     rows.refresh(edge, "admin", study, **options)
     mirror.upload(edge, study.name)
     return edge

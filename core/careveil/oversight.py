@@ -1,6 +1,7 @@
 """What a site tells its admin and its privacy officer."""
 
 import datetime as dt
+from typing import Literal
 
 from pydantic import Field
 
@@ -148,3 +149,42 @@ class Verdict(Report):
     entries: int
     """How many are as they were written, counted from the first."""
     fault: str | None
+
+
+class Upload(Report):
+    """One that was asked of the site's worker."""
+
+    state: Literal["running", "finished", "failed"]
+    started: dt.datetime
+    started_by: str
+    notes: list[str]
+    """What was wrong with the data, or why it failed."""
+
+
+class Training(Report):
+    state: Literal["running", "finished", "failed"]
+    started: dt.datetime
+    started_by: str
+    steps: int
+    model: str | None
+    notes: list[str]
+    """How it had to adapt, or why there is no model."""
+
+
+class Store(Report):
+    study: str
+    rows: int = 0
+    patients: int = 0
+    cloud: Literal["whole", "incomplete", "unknown"]
+    """Whether the cloud has exactly these rows."""
+    size: int | None = None
+    upload: Upload | None = None
+    training: Training | None = None
+
+
+class Stores(Report):
+    stores: list[Store]
+    used: int | None
+    """Bytes, padded stores included. Like `quota`, None if the cloud does not answer."""
+    quota: int | None
+    erasure_pending: bool

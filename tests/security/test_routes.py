@@ -51,6 +51,7 @@ WHO_MAY_CALL = {
         "GET /api/v1/models*": "clinician researcher site-admin privacy-officer",
         "GET /api/v1/site/*": "site-admin privacy-officer",
         "POST /api/v1/site/*": "site-admin",
+        "DELETE /api/v1/site/stores/*": "site-admin",
         **AUDIT,
     },
     "dashboard": {
@@ -63,7 +64,7 @@ WHO_MAY_CALL = {
     },
     "cloud": {
         "POST /api/v1/enrolment": INVITED,
-        "* /api/v1/enrolment|/api/v1/news|/api/v1/offers*|/api/v1/releases/*": SITE,
+        "* /api/v1/enrolment|/api/v1/succession|/api/v1/news|/api/v1/offers*|/api/v1/releases/*": SITE,
         "* /api/v1/circuits/*|/api/v1/keys*|/api/v1/jobs/*|/api/v1/stores*": SITE,
         "* /api/v1/runs*|/api/v1/models*|/api/v1/hosted/*": "researcher",
     },
@@ -118,7 +119,7 @@ class World:
     def _signer(self, name, edge, age=0):
         def header(method, path, body):
             unsigned = trust.RequestSignature(name, int(time.time()) - age, hashlib.sha256(body).hexdigest())
-            statement = unsigned.statement(self.cloud.public_key, method, path)
+            statement = unsigned.statement(self.cloud.id, method, path)
             signature = trust.sign(edge.uplink.keys.signer, "request", statement).signature
             return replace(unsigned, signature=signature).to_header()
 

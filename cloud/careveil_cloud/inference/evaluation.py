@@ -44,7 +44,7 @@ def _load(cloud: Cloud, process: Process, keys: KeySet, upload: KeyUpload) -> No
     with cloud.database.read() as connection:
         circuit = upload.own_circuit or key_sets.circuit(connection, keys)
     order = orders.Load(
-        keys.name, upload.evaluation_keys, circuit, keys.model is None, cloud.settings.inference.cache_bytes
+        keys.name, upload.evaluation_keys, circuit, bool(upload.own_circuit), cloud.settings.inference.cache_bytes
     )
     _expect(orders.Loaded, _ask(cloud, process, order))
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
 
-from careveil.errors import ConflictError, NotFoundError
+from careveil.errors import ConflictError, NotFoundError, QuotaError
 from careveil.service.database import upsert
 from careveil.wire.serving_pb2 import KeyUpload
 from careveil_cloud.inference.tables import circuits, key_sets
-from careveil_cloud.registry.tables import models
+from careveil_cloud.registry.tables import models, versions
 
 _ABSENT = "the cloud holds no such evaluation keys for this site; upload them"
 _FIND = (
@@ -25,7 +25,7 @@ class KeySet:
     site: str
     id: str
     model: str | None = None
-    """With `version` and `batch`, the cloud's circuit that they are for. None for the site's own."""
+    """With `version` and `batch`, the registry's model that they are for. None for a file of the site's own."""
     version: int | None = None
     batch: int | None = None
 
@@ -39,13 +39,28 @@ def id_of(upload: bytes) -> str:
 
 
 def add(connection: Connection, keys: KeySet, upload: bytes, room: int) -> None:
-    """Store them, and delete the site's oldest others that then exceed `room` bytes."""
+    """Store them, and delete the site's oldest others that then exceed `room` bytes.
+
+    A sealed model's encrypted weights are in these uploads. Each takes the place of the last for its version and
+    batch, and those of a version in use are never deleted for room.
+    """
     new = upsert(connection, key_sets).values(**vars(keys), uploaded=time.time(), size=len(upload), upload=upload)
     connection.execute(new.on_conflict_do_nothing())
-    others = select(key_sets.c.id, key_sets.c.size).where(key_sets.c.site == keys.site, key_sets.c.id != keys.id)
-    room -= len(upload)
-    for other in connection.execute(others.order_by(key_sets.c.uploaded.desc())).all():
-        if (room := room - other.size) < 0:
+    are_others = key_sets.c.site == keys.site, key_sets.c.id != keys.id
+    in_use = select(versions.c.name, versions.c.version).join(models).filter_by(site=keys.site)
+    sealed = set(
+        connection.execute(in_use.where(versions.c.serving == "sealed", versions.c.version == models.c.current))
+    )
+    if (keys.model, keys.version) in sealed:
+        same = delete(key_sets).filter_by(model=keys.model, version=keys.version, batch=keys.batch)
+        connection.execute(same.where(*are_others))
+    query = select(*key_sets.c["id", "size", "model", "version"]).where(*are_others)
+    others = connection.execute(query.order_by(key_sets.c.uploaded.desc())).all()
+    room -= len(upload) + sum(other.size for other in others if (other.model, other.version) in sealed)
+    if room < 0 and (keys.model, keys.version) in sealed:
+        raise QuotaError("the encrypted weights of this site's models exceed the cloud's `key_bytes_per_site`")
+    for other in others:
+        if (other.model, other.version) not in sealed and (room := room - other.size) < 0:
             connection.execute(delete(key_sets).where(_is(KeySet(keys.site, other.id))))
 
 

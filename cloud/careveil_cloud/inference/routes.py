@@ -24,7 +24,7 @@ MOST_PATIENTS_AT_ONCE = 8
 _SECONDS = Histogram("careveil_encrypted_seconds", "Time to evaluate an encrypted request that is answered at once")
 
 
-def _check_site_with_keys() -> None:
+def check_site_with_keys() -> None:
     request.max_content_length = Cloud.current().settings.inference.max_key_bytes
     check_site()
 
@@ -37,17 +37,20 @@ def offer(name: str, batch: int) -> Response:
 
 
 @blueprint.post("/keys")
-@guard(_check_site_with_keys)
+@guard(check_site_with_keys)
 def upload_keys() -> dict[str, str]:
     """Keep a `KeyUpload` for this site's later requests."""
     cloud, site, body = Cloud.current(), current_site(), request.get_data()
     upload = trust.parse(KeyUpload, body)
     keys = KeySet(site, key_sets.id_of(body))
-    if not upload.own_circuit:
+    if upload.model or not upload.own_circuit:
         offers.check_batch(upload.batch)
         with cloud.database.read() as connection:
-            if models.find(connection, upload.model, site=site).version != upload.version:
-                raise ConflictError("these keys are not for the version in use; ask again for the current one")
+            found = models.find(connection, upload.model, site=site)
+        if found.version != upload.version:
+            raise ConflictError("these keys are not for the version in use; ask again for the current one")
+        if bool(upload.own_circuit) != (found.serving == "sealed"):
+            raise ConflictError("keys come with encrypted weights for a sealed model, and for no other in the registry")
         keys = KeySet(site, keys.id, upload.model, upload.version, upload.batch)
     evaluation.check_keys(cloud, keys, upload)
     with cloud.database.write() as connection:

@@ -1,11 +1,18 @@
 import hashlib
+from dataclasses import replace
 
 import msgspec
 from apiflask import APIBlueprint
 from flask import Response, request
 
+from careveil import trust
 from careveil.encrypted_training import messages
 from careveil.errors import InputError
+from careveil.service.access import guard
+from careveil.wire.serving_pb2 import KeyUpload
+from careveil_cloud.inference import evaluation, key_sets
+from careveil_cloud.inference.key_sets import KeySet
+from careveil_cloud.inference.routes import check_site_with_keys
 from careveil_cloud.jobs import broker
 from careveil_cloud.jobs import store as jobs
 from careveil_cloud.jobs.routes import Status
@@ -67,6 +74,7 @@ def submit(store: str, edition: int) -> Status:
     """Queue the gradient at the encrypted weights in the body. The same request sent again is the same job."""
     cloud, site, body = Cloud.current(), current_site(), request.get_data()
     job_id = hashlib.sha256(f"{site}/{store}/{edition}".encode() + body).hexdigest()
+    broker.require(cloud, job_id)
     arguments = {"version": 1, "store": store, "edition": edition}
     with cloud.database.write() as connection:
         found = contents.find_whole(connection, site, store, edition)
@@ -80,15 +88,25 @@ def submit(store: str, edition: int) -> Status:
 
 
 @blueprint.post("/stores/<store>/models/<study>")
-@from_site
+@guard(check_site_with_keys)
 def register(store: str, study: str) -> Response:
-    """Make the body, a model sealed under the site's key, the current version of this site's own model of a study."""
-    cloud, site, sealed = Cloud.current(), current_site(), request.get_data()
+    """Make a `Registration` the current version of this site's own model of a study, served from its CKKS weights."""
+    cloud, site = Cloud.current(), current_site()
+    with cloud.database.read() as connection:
+        contents.find(connection, site, store)
+    model = messages.read(request.get_data(), messages.Registration)
+    sealed, upload, keys = (
+        model.sealed,
+        trust.parse(KeyUpload, model.weights),
+        KeySet(site, key_sets.id_of(model.weights)),
+    )
     name, user, digest = _model_name(study, site), f"site:{site}", hashlib.sha256(sealed).hexdigest()
+    if not (0 < len(sealed) <= _LARGEST_MODEL and upload.own_circuit):
+        raise InputError(
+            f"the body must have encrypted weights, and a sealed model of {_LARGEST_MODEL >> 20} MiB at most"
+        )
+    evaluation.check_keys(cloud, keys, upload)
     with cloud.changes.write() as change:
-        contents.find(change.connection, site, store)
-        if not 0 < len(sealed) <= _LARGEST_MODEL:
-            raise InputError(f"the body must be a sealed model of {_LARGEST_MODEL >> 20} MiB at most")
         same = [
             each for each in models.list_versions(change.connection, name) if (each.sha256, each.site) == (digest, site)
         ]
@@ -99,6 +117,8 @@ def register(store: str, study: str) -> Response:
             else models.add(cloud, change, name, sealed, user=user, provenance=provenance, site=site, sealed=True)
         )
         models.promote(cloud, change, name, version, user=user)
+        keys = replace(keys, model=name, version=version, batch=1)
+        key_sets.add(change.connection, keys, model.weights, cloud.settings.inference.key_bytes_per_site)
     return _json(messages.Registered(name, version))
 
 

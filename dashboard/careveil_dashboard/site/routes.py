@@ -2,7 +2,19 @@ from flask import Blueprint, abort, flash, redirect, render_template, request, s
 from flask.typing import ResponseReturnValue
 
 from careveil.errors import ConflictError, RefusedError
-from careveil.oversight import PAGE, AuditPage, AuditQuery, Budget, Departures, Proposal, Rejects, Run, Runs, Verdict
+from careveil.oversight import (
+    PAGE,
+    AuditPage,
+    AuditQuery,
+    Budget,
+    Departures,
+    Proposal,
+    Rejects,
+    Run,
+    Runs,
+    Stores,
+    Verdict,
+)
 from careveil.roles import Role
 from careveil_dashboard import wording
 from careveil_dashboard.navigation import SITE, page_number
@@ -36,6 +48,12 @@ def decide(run: str, verdict: str) -> ResponseReturnValue:
     except (ConflictError, RefusedError) as error:
         flash(wording.sentence(str(error)), "warning")
     return redirect(url_for(".overview"), 303)
+
+
+@blueprint.get("/stores")
+@signed_in(*SITE.roles)
+def stores() -> str:
+    return render_template("site/stores.html", found=ask(Stores, "GET", "site", "stores"))
 
 
 @blueprint.get("/sent")

@@ -50,7 +50,7 @@ def keys_for(edge: Edge, circuit: Circuit, study: str, patience: float = 0) -> K
         kept = msgspec.msgpack.decode(_file(edge, circuit).read_bytes(), type=_KeyFile)
         return Keys(he.Client.from_bytes(kept.client), kept.path)
     except (FileNotFoundError, msgspec.DecodeError, InputError):
-        # Nothing stays encrypted under these keys, so losing them costs one upload.
+        # The site has all that is encrypted under these keys, so losing them costs one upload.
         return new_keys(edge, circuit, study, patience)
 
 
@@ -60,7 +60,12 @@ def new_keys(edge: Edge, circuit: Circuit, study: str, patience: float = 0) -> K
     body = circuit.upload(client).SerializeToString()
     send = partial(edge.uplink.send, kind="ciphertext", study=study, timeout=_UPLOAD_SECONDS)
     patiently(partial(send, "POST", "/api/v1/keys", body), patience)
-    keys = Keys(client, f"/api/v1/keys/{hashlib.sha256(body).hexdigest()}")
+    return keep(edge, circuit, client, body)
+
+
+def keep(edge: Edge, circuit: Circuit, client: he.Client, upload: bytes) -> Keys:
+    """The secret key, once the cloud has that `KeyUpload`."""
+    keys = Keys(client, f"/api/v1/keys/{hashlib.sha256(upload).hexdigest()}")
     file = _file(edge, circuit)
     write_private(file, msgspec.msgpack.encode(_KeyFile(1, keys.path, client.to_bytes())))
     for old in sorted(file.parent.glob("*.key"), key=lambda path: path.stat().st_mtime)[:-_MOST_FILES]:

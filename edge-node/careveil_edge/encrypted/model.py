@@ -19,6 +19,7 @@ from careveil.wire.serving_pb2 import CircuitOffer, KeyUpload, Listing
 from careveil_edge.encrypted import batches
 from careveil_edge.encrypted.jobs import Jobs
 from careveil_edge.encrypted.keys import Circuit, Keys, is_kept, keys_for, new_keys
+from careveil_edge.encrypted.own import own_circuit
 from careveil_edge.models import store
 from careveil_edge.service import Edge
 from careveil_edge.uplink.patience import patiently
@@ -48,7 +49,10 @@ class EncryptedModel:
         with edge.database.read() as connection:
             sealed = store.unsealed(connection, name)
         if sealed is not None:
-            return cls.own(edge, sealed)
+            version, own = sealed
+            model = cls(edge, name, partial(own_circuit, own, registered=(name, version)), lambda: None)
+            model.version = version
+            return model
         first, remaining = _offer(edge, name, 1)
 
         def circuit(batch: int) -> Circuit:
@@ -71,19 +75,8 @@ class EncryptedModel:
     @classmethod
     def own(cls, edge: Edge, model: Model) -> Self:
         """The site's own model. Its weights go to the cloud encrypted under the site's key."""
-        digest = hashlib.sha256(model.to_bytes()).hexdigest()
-
-        def circuit(batch: int) -> Circuit:
-            compiled = he.compile(model, batch=batch, encrypted_weights=True)
-            return Circuit(
-                f"own {digest} {batch}",
-                compiled.spec,
-                lambda client: KeyUpload(
-                    evaluation_keys=client.evaluation_keys(), own_circuit=client.encrypt_weights(compiled)
-                ),
-            )
-
-        return cls(edge, model.study.name if model.study else f"own-{digest[:12]}", circuit, lambda: None)
+        name = model.study.name if model.study else f"own-{hashlib.sha256(model.to_bytes()).hexdigest()[:12]}"
+        return cls(edge, name, partial(own_circuit, model), lambda: None)
 
     def scores(
         self, rows: ArrayLike, *, on_progress: Callable[[int], None] = lambda rows: None, patience: float | None = None
@@ -111,8 +104,10 @@ class EncryptedModel:
             except NotFoundError:
                 if has_new_keys:
                     raise
-                # The cloud has made room for newer keys, or has been restored from a backup.
-                self._keys[circuit.name] = new_keys(self._edge, circuit, self._name, patience)
+                # The cloud has made room for newer keys, perhaps another process's, or was restored from a backup.
+                kept = keys_for(self._edge, circuit, self._name, patience)
+                is_lost = kept.path == self._keys[circuit.name].path
+                self._keys[circuit.name] = new_keys(self._edge, circuit, self._name, patience) if is_lost else kept
         return np.vstack(parts)
 
     def _parts(self, keys: Keys, x: Floats, patience: float) -> Iterator[Floats]:

@@ -73,10 +73,10 @@ def active_models(connection: Connection) -> dict[str, Model]:
     return {f"{row.name}/{row.version}": Model.from_bytes(row.content) for row in connection.execute(query)}
 
 
-def unsealed(connection: Connection, name: str) -> Model | None:
-    """The model of that name, if it is the site's own, which the cloud holds only encrypted."""
-    found = connection.scalar(select(models.c.content).filter_by(name=name, serving="sealed"))
-    return None if found is None else Model.from_bytes(found)
+def unsealed(connection: Connection, name: str) -> tuple[int, Model] | None:
+    """The version and model of that name, if it is the site's own, which the cloud holds only encrypted."""
+    found = connection.execute(select(*models.c["version", "content"]).filter_by(name=name, serving="sealed")).first()
+    return None if found is None else (found.version, Model.from_bytes(found.content))
 
 
 def surrogates(connection: Connection, name: str) -> Surrogates | None:

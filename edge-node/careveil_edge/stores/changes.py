@@ -33,10 +33,10 @@ def after_restore(connection: Connection) -> None:
 
 
 def new_edition(connection: Connection, store: str) -> None:
-    """A training in progress begins again, so that nothing of a patient who has left stays in its weights."""
+    """A training in progress begins again, so that no weights or summary hold a patient who has left."""
     last = connection.execute(select(stores.c.edition).filter_by(id=store).with_for_update()).scalar_one()
     # From the clock, so that a site that was restored from a backup is not behind the cloud.
     edition = max(last + 1, time.time_ns() // 1000)
-    connection.execute(update(stores).filter_by(id=store).values(edition=edition))
+    connection.execute(update(stores).filter_by(id=store).values(edition=edition, summary=None))
     again = {"edition": edition, "steps": 0, "progress": None, "touched": 0}
     connection.execute(update(trainings).filter_by(store=store, state="running").values(again))

@@ -1,66 +1,63 @@
 """The site's stores as its admin sees them."""
 
-from dataclasses import dataclass
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, Row, func, select
 
 from careveil.encrypted_training.messages import Held
-from careveil.errors import UnavailableError
+from careveil.errors import CareveilError
+from careveil.oversight import Store, Stores, Training, Upload
 from careveil_edge.jobs.tables import jobs
 from careveil_edge.service import Edge
 from careveil_edge.stores.changes import ERASE
 from careveil_edge.stores.remote import holdings
-from careveil_edge.stores.tables import stored_rows, stores, trainings
+from careveil_edge.stores.tables import stored_rows, stores, trainings, uploads
+
+_ANSWER_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Listed:
-    study: str
-    rows: int
-    patients: int
-    cloud: Literal["whole", "incomplete", "unknown"]
-    """Whether the cloud has exactly these rows."""
-    size: int | None
-    training: str | None
-    steps: int | None
-    outcome: str | None
-
-
-@dataclass(frozen=True)
-class Listing:
-    stores: list[Listed]
-    used: int | None
-    """Bytes, padded stores included. Like `quota`, None if the cloud does not answer."""
-    quota: int | None
-    erasure_pending: bool
-
-
-def list_stores(edge: Edge) -> Listing:
+def list_stores(edge: Edge) -> Stores:
+    """A store whose first upload is still to come, or has failed, is among them."""
     try:
-        cloud = holdings(edge)
-    except UnavailableError:
+        cloud = holdings(edge, _ANSWER_SECONDS)
+    except CareveilError:
         cloud = None
     held = {store.id: store for store in cloud.stores} if cloud else {}
     counts = select(func.count(), func.count(stored_rows.c.patient.distinct()))
-    query = select(*stores.c["id", "name", "edition"], *trainings.c["state", "steps", "outcome"]).outerjoin(trainings)
-    listed = []
     with edge.database.read() as connection:
-        for store in connection.execute(query.order_by(stores.c.name)).all():
+        asked = {row.name: Upload(**_job(row)) for row in connection.execute(select(uploads))}
+        listed = {
+            name: Store(study=name, cloud="incomplete" if cloud else "unknown", upload=upload)
+            for name, upload in asked.items()
+        }
+        for store in connection.execute(select(*stores.c["id", "name", "edition"])).all():
             rows, patients = connection.execute(counts.where(stored_rows.c.store == store.id)).one()
             there = held.get(store.id, Held(store.id, -1, 0, 0, 0))
-            is_whole = there.edition == store.edition and not there.lacking
-            listed.append(
-                Listed(
-                    study=store.name,
-                    rows=rows,
-                    patients=patients,
-                    cloud="unknown" if cloud is None else "whole" if is_whole else "incomplete",
-                    size=there.size if cloud else None,
-                    training=store.state,
-                    steps=store.steps,
-                    outcome=store.outcome or None,
-                )
+            listed[store.name] = Store(
+                study=store.name,
+                rows=rows,
+                patients=patients,
+                cloud="unknown" if cloud is None else "whole" if there.is_whole(store.edition) else "incomplete",
+                size=there.size if cloud else None,
+                upload=asked.get(store.name),
+                training=training_of(connection, store.name),
             )
         is_pending = connection.scalar(select(jobs.c.kind).filter_by(kind=ERASE)) is not None
-    return Listing(listed, cloud.used if cloud else None, cloud.quota if cloud else None, is_pending)
+    return Stores(
+        stores=[listed[name] for name in sorted(listed)],
+        used=cloud.used if cloud else None,
+        quota=cloud.quota if cloud else None,
+        erasure_pending=is_pending,
+    )
+
+
+def training_of(connection: Connection, name: str) -> Training | None:
+    columns = trainings.c["state", "started", "started_by", "notes", "steps", "model"]
+    row = connection.execute(select(*columns).join(stores).where(stores.c.name == name)).first()
+    return None if row is None else Training(**_job(row), steps=row.steps, model=row.model)
+
+
+def _job(row: Row[Any]) -> dict[str, Any]:
+    started = datetime.fromtimestamp(row.started, UTC)
+    return {"state": row.state, "started": started, "started_by": row.started_by, "notes": row.notes}

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
-from careveil.errors import CareveilError, NotFoundError
+from careveil.errors import CareveilError, ConflictError, NotFoundError
 from careveil_edge.service import Edge
 from careveil_edge.stores.changes import new_edition
 from careveil_edge.stores.remote import STORES, holdings
-from careveil_edge.stores.rows import Edition, edition_of
+from careveil_edge.stores.rows import Edition, Summarised, edition_of, summarise, summarised
 from careveil_edge.stores.tables import padded_stores, stores
 from careveil_edge.uplink.client import NotJoinedError
 
@@ -21,7 +21,19 @@ def upload(edge: Edge, name: str, track: Callable[[list[str]], Iterable[str]] = 
     """The store's present edition, which the cloud holds whole on return, and how many blocks that took."""
     tidy(edge)
     edition = edition_of(edge, name)
-    return edition, edition.remote.upload(track)
+    return edition, _send(edge, edition, track)
+
+
+def ready(edge: Edge, name: str) -> Summarised:
+    """The store, whole in the cloud. Its rows are read only if they have to be uploaded."""
+    found = summarised(edge, name)
+    held = {store.id: store for store in holdings(edge).stores}
+    if found and (there := held.get(found.remote.owner.key_id)) and there.is_whole(found.remote.edition):
+        return found
+    upload(edge, name)
+    if (found := summarised(edge, name)) is None:
+        raise ConflictError(f"the store of {name} has just changed; try again")
+    return found
 
 
 def erase(edge: Edge) -> None:
@@ -30,17 +42,17 @@ def erase(edge: Edge) -> None:
         behind = tidy(edge)
     except NotJoinedError:
         return
-    remotes = [edition_of(edge, name).remote for name in behind]
-    for remote in remotes:
+    editions = {name: edition_of(edge, name) for name in behind}
+    for edition in editions.values():
         with suppress(NotFoundError):
-            remote.declare()
+            edition.remote.declare()
     with edge.database.write() as connection:
         edge.audit.record(connection, "worker", "store.erasure-confirmed")
-    for remote in remotes:
+    for name, edition in editions.items():
         try:
-            remote.upload()
+            _send(edge, edition, iter)
         except CareveilError as error:
-            log.warning("the store of %s lacks blocks until it is next uploaded or trained on: %s", remote.study, error)
+            log.warning("the store of %s lacks blocks until it is next uploaded or trained on: %s", name, error)
 
 
 def tidy(edge: Edge) -> list[str]:
@@ -57,3 +69,8 @@ def tidy(edge: Edge) -> list[str]:
         with suppress(NotFoundError):
             edge.uplink.send("DELETE", f"{STORES}/{unlisted}", kind="control")
     return [store.name for store in own if held.get(store.id, store.edition) != store.edition]
+
+
+def _send(edge: Edge, edition: Edition, track: Callable[[list[str]], Iterable[str]]) -> int:
+    summarise(edge, edition)
+    return edition.remote.upload(track)

@@ -14,7 +14,7 @@ from careveil.model.arrays import Floats
 from careveil_edge.service import Edge
 from careveil_edge.stores import mirror
 from careveil_edge.stores.changes import release
-from careveil_edge.stores.remote import Remote
+from careveil_edge.stores.remote import Uploader
 from careveil_edge.stores.tables import padded_stores
 
 _PATIENCE_SECONDS = 60
@@ -31,7 +31,7 @@ def plan_at_site(edge: Edge, plan: Plan, run: str, is_stale: Callable[[Connectio
 class _Padded:
     def __init__(self, edge: Edge, study: str, run: str, size: int, is_stale: Callable[[Connection], bool]) -> None:
         self._edge, self._study, self._run, self._size, self._is_stale = edge, study, run, size, is_stale
-        self._stored: tuple[Examples, Remote] | None = None
+        self._stored: tuple[Examples, Uploader] | None = None
 
     def __call__(self, step: Step, examples: Examples) -> Floats:
         """Not rounded: it leaves the site only with the noise of differential privacy."""
@@ -52,7 +52,7 @@ class _Padded:
         # Leaving out rows that do not fit would let one patient displace another, and so double the sensitivity.
         return remote.owner.raw_gradient(reply) + step.gradient(examples[self._size :])
 
-    def _replace(self, step: Step, examples: Examples) -> Remote | None:
+    def _replace(self, step: Step, examples: Examples) -> Uploader | None:
         """A new store under a new key, with blocks that are named at random and are as many as the setting says."""
         owner, rows = Owner(step.shape), step.shape.rows
         with self._edge.database.write() as connection:
@@ -69,4 +69,4 @@ class _Padded:
 
         mirror.tidy(self._edge)
         blocks = {secrets.token_hex(16): examples[start : start + rows] for start in range(0, self._size, rows)}
-        return Remote(self._edge, self._study, 1, owner, blocks, check)
+        return Uploader(self._edge, self._study, 1, owner, check, blocks)

@@ -18,8 +18,8 @@ STORES = "/api/v1/stores"
 _UPLOAD_SECONDS = 600
 
 
-def holdings(edge: Edge) -> messages.Holdings:
-    return messages.read(edge.uplink.send("GET", STORES, kind="control"), messages.Holdings)
+def holdings(edge: Edge, timeout: float = 60) -> messages.Holdings:
+    return messages.read(edge.uplink.send("GET", STORES, kind="control", timeout=timeout), messages.Holdings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,36 @@ class Remote:
     study: str
     edition: int
     owner: Owner
-    blocks: Mapping[str, Examples]
     check: Callable[[Connection], None]
     """Raises ConflictError if the site has moved on from this edition. No rows then leave."""
+
+    def reply(self, step: Step, patience: float) -> bytes:
+        """The encrypted gradient."""
+        [reply] = Jobs(self.edge, self.study, patience).replies(self._edition, [self.owner.request(step)])
+        return reply
+
+    def register(self, model: messages.Registration) -> messages.Registered:
+        answer = self._send("POST", f"{self._path}/models/{self.study}", msgspec.json.encode(model))
+        return messages.read(answer, messages.Registered)
+
+    @property
+    def _path(self) -> str:
+        return f"{STORES}/{self.owner.key_id}"
+
+    @property
+    def _edition(self) -> str:
+        return f"{self._path}/editions/{self.edition}"
+
+    def _send(self, method: str, path: str, body: bytes) -> bytes:
+        send = self.edge.uplink.send
+        return send(method, path, body, kind="ciphertext", study=self.study, timeout=_UPLOAD_SECONDS, first=self.check)
+
+
+@dataclass(frozen=True, eq=False)
+class Uploader(Remote):
+    """With the rows that the cloud should have."""
+
+    blocks: Mapping[str, Examples]
 
     def declare(self) -> list[str]:
         """Have the cloud delete every other block, and return those that it lacks."""
@@ -48,23 +75,3 @@ class Remote:
         for block in track(lacking):
             self._send("PUT", f"{self._path}/blocks/{block}", self.owner.encrypt_block(self.blocks[block]))
         return len(lacking)
-
-    def reply(self, step: Step, patience: float) -> bytes:
-        """The encrypted gradient."""
-        [reply] = Jobs(self.edge, self.study, patience).replies(self._edition, [self.owner.request(step)])
-        return reply
-
-    def register(self, sealed: bytes) -> messages.Registered:
-        return messages.read(self._send("POST", f"{self._path}/models/{self.study}", sealed), messages.Registered)
-
-    @property
-    def _path(self) -> str:
-        return f"{STORES}/{self.owner.key_id}"
-
-    @property
-    def _edition(self) -> str:
-        return f"{self._path}/editions/{self.edition}"
-
-    def _send(self, method: str, path: str, body: bytes) -> bytes:
-        send = self.edge.uplink.send
-        return send(method, path, body, kind="ciphertext", study=self.study, timeout=_UPLOAD_SECONDS, first=self.check)

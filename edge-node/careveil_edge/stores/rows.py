@@ -3,17 +3,19 @@
 import hmac
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, groupby
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from careveil.encrypted_training.design import Design, Kind
 from careveil.encrypted_training.messages import MOST_BLOCKS
 from careveil.encrypted_training.owner import Owner
 from careveil.encrypted_training.step import Examples
+from careveil.encrypted_training.summary import Summary
 from careveil.errors import ConflictError, NotFoundError, TooLargeError
 from careveil.features import PATIENT, encode
 from careveil.federation.messages import Position
@@ -23,8 +25,9 @@ from careveil_edge.jobs import queue
 from careveil_edge.records.training import Withdrawals, held_out, training_frame
 from careveil_edge.service import Edge
 from careveil_edge.stores.changes import ERASE, new_edition
-from careveil_edge.stores.remote import Remote
-from careveil_edge.stores.tables import stored_rows, stores
+from careveil_edge.stores.remote import Remote, Uploader
+from careveil_edge.stores.tables import stored_rows, stores, uploads
+from careveil_edge.studies.offers import known_study
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class Edition:
 
     design: Design
     examples: Examples
+    remote: Uploader
+
+
+@dataclass(frozen=True, eq=False)
+class Summarised:
+    """An edition without its rows, which is all that a step of training is given."""
+
+    design: Design
+    summary: Summary
     remote: Remote
 
 
@@ -59,6 +71,7 @@ def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *,
     with edge.database.write() as connection:
         # First, so that the audit log's lock makes an erasure and this take turns.
         edge.audit.record(connection, user, "store.upload", sorted(set(owners)), study=study.name)
+        connection.execute(delete(uploads).filter_by(name=study.name).where(uploads.c.state != "running"))
         if replace:
             _forget(connection, study.name)
         if connection.scalar(select(stores.c.id).filter_by(name=study.name)) is None:
@@ -78,7 +91,8 @@ def forget(edge: Edge, user: str, name: str) -> None:
     """Delete a store's key and rows, and any training on it. A model that was trained on it stays."""
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "store.delete", study=name)
-        find(connection, name)
+        if not connection.execute(delete(uploads).filter_by(name=name)).rowcount:
+            find(connection, name)
         _forget(connection, name)
     edge.database.scrub()
 
@@ -93,10 +107,6 @@ def edition_of(edge: Edge, name: str) -> Edition:
     def examples(content: bytes) -> Examples:
         return Examples.from_array(shape, np.frombuffer(content, "<f8").reshape(-1, shape.columns + 2 * shape.scores))
 
-    def check(connection: Connection) -> None:
-        if connection.scalar(select(stores.c.edition).filter_by(id=store.id)) != store.edition:
-            raise ConflictError(f"the store of {name} has just changed; try again")
-
     contents = {
         number: b"".join(row.numbers for row in block)
         for number, block in groupby(rows, lambda row: row.position // shape.rows)
@@ -106,8 +116,24 @@ def edition_of(edge: Edge, name: str) -> Edition:
         hmac.digest(store.owner, b"%d " % number + content, "sha256")[:16].hex(): examples(content)
         for number, content in contents.items()
     }
-    remote = Remote(edge, name, store.edition, owner, blocks, check)
+    remote = Uploader(edge, name, store.edition, owner, partial(_check, store), blocks)
     return Edition(design, examples(b"".join(contents.values())), remote)
+
+
+def summarise(edge: Edge, edition: Edition) -> None:
+    """Keep the summary of an edition's rows, unless they have changed meanwhile."""
+    summary, remote = Summary.of(edition.examples), edition.remote
+    same = update(stores).filter_by(id=remote.owner.key_id, edition=remote.edition)
+    with edge.database.write() as connection:
+        connection.execute(same.values(summary=state_to_bytes(vars(summary))))
+
+
+def summarised(edge: Edge, name: str) -> Summarised | None:
+    """None if the rows have changed since they were last uploaded."""
+    with edge.database.read() as connection:
+        store, design, owner = _read(connection, name)
+    remote = Remote(edge, name, store.edition, owner, partial(_check, store))
+    return None if store.summary is None else Summarised(design, Summary(**state_from_bytes(store.summary)), remote)
 
 
 def find(connection: Connection, name: str) -> Row[Any]:
@@ -120,8 +146,9 @@ def find(connection: Connection, name: str) -> Row[Any]:
 
 
 def study_of(connection: Connection, name: str) -> Study | None:
+    """That of the store of that name, or else one that the site knows from the cloud."""
     text = connection.scalar(select(stores.c.study).filter_by(name=name))
-    return None if text is None else Study.model_validate_json(text)
+    return known_study(connection, name) if text is None else Study.model_validate_json(text)
 
 
 def state_to_bytes(state: State) -> bytes:
@@ -149,6 +176,11 @@ def _read(connection: Connection, name: str) -> tuple[Row[Any], Design, Owner]:
     store = find(connection, name)
     owner = Owner.from_bytes(store.owner)
     return store, Design(Study.model_validate_json(store.study), owner.shape, state_from_bytes(store.statistics)), owner
+
+
+def _check(store: Row[Any], connection: Connection) -> None:
+    if connection.scalar(select(stores.c.edition).filter_by(id=store.id)) != store.edition:
+        raise ConflictError(f"the store of {store.name} has just changed; try again")
 
 
 def _make_equal(connection: Connection, store: str, wanted: list[tuple[str, bytes]]) -> tuple[int, int]:

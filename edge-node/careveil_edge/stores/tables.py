@@ -1,4 +1,4 @@
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, String, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, String, Table, Text
 
 from careveil_edge.records.tables import PATIENT_DATA
 from careveil_edge.schema import metadata
@@ -12,6 +12,7 @@ stores = Table(
     Column("study", Text, nullable=False, comment="JSON"),
     Column("statistics", LargeBinary, nullable=False, comment="By which the rows are filled and scaled"),
     Column("owner", LargeBinary, nullable=False, comment="Secret: the key of the ciphertexts"),
+    Column("summary", LargeBinary, comment="Of this edition's rows, from when they are uploaded"),
 )
 
 # What each ciphertext holds, so that a block can be made anew without one patient.
@@ -35,8 +36,23 @@ trainings = Table(
     Column("edition", BigInteger, nullable=False, comment="The one that the progress was made on"),
     Column("steps", Integer, nullable=False),
     Column("touched", Double, nullable=False, comment="When a process last worked on it"),
-    Column("outcome", Text, nullable=False, comment="The model's id, or why there is none"),
+    Column("model", Text, comment="Its id, once there is one"),
+    Column("notes", JSON, nullable=False, comment="How it had to adapt, or why there is no model"),
     Column("progress", LargeBinary),
+)
+
+uploads = Table(
+    "store_uploads",
+    metadata,
+    Column("name", String(63), primary_key=True, comment="The study's, which may have no store yet"),
+    Column("state", String(8), nullable=False, comment="running, finished or failed"),
+    Column("started", Double, nullable=False),
+    Column("started_by", Text, nullable=False),
+    Column("touched", Double, nullable=False, comment="When a process last worked on it"),
+    Column("study", Text, comment="JSON, until the store has its rows"),
+    Column("learner", String(8)),
+    Column("replace", Boolean, nullable=False),
+    Column("notes", JSON, nullable=False, comment="What was wrong with the data, or why it failed"),
 )
 
 # A padded store's key and rows are only in the worker's memory: a worker that starts again replaces it.

@@ -7,19 +7,24 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import Row, Select, Table, delete, insert, select, update
 
-from careveil.encrypted_training.scales import grid_of
+from careveil import he
+from careveil.encrypted_training.acceptance import Accepted, judge
+from careveil.encrypted_training.descent import Progress
+from careveil.encrypted_training.messages import Registration
 from careveil.errors import CareveilError, ConflictError, InputError, NotFoundError, QuotaError, RefusedError
-from careveil.federation.stages import FINISHED, State
+from careveil.model import Model
 from careveil.wire.federation_pb2 import Listed
-from careveil_edge.encrypted.model import EncryptedModel
+from careveil_edge.encrypted import keys
+from careveil_edge.encrypted.own import own_circuit
 from careveil_edge.models import sealing
 from careveil_edge.models import store as models
 from careveil_edge.service import Edge
-from careveil_edge.stores import mirror
-from careveil_edge.stores.rows import Edition, find, state_from_bytes, state_to_bytes
-from careveil_edge.stores.tables import stores, trainings
+from careveil_edge.stores import mirror, uploading
+from careveil_edge.stores.remote import Remote
+from careveil_edge.stores.rows import edition_of, find, state_from_bytes, state_to_bytes
+from careveil_edge.stores.tables import stores, trainings, uploads
 from careveil_edge.training import news
 
 log = logging.getLogger(__name__)
@@ -34,10 +39,12 @@ def start(edge: Edge, user: str, name: str, *, attended: bool = False) -> None:
     """Begin a training, unless one is running. The site's worker leaves an `attended` one alone while it advances."""
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "store.train", study=name)
+        if connection.scalar(select(uploads.c.study).filter_by(name=name, state="running")) is not None:
+            raise ConflictError(f"the site's worker has yet to begin the upload of {name}; try again shortly")
         store, now = find(connection, name), time.time()
         if connection.scalar(select(trainings.c.state).filter_by(store=store.id)) != "running":
             connection.execute(delete(trainings).filter_by(store=store.id))
-            begun = {"store": store.id, "state": "running", "started": now, "started_by": user, "outcome": ""}
+            begun = {"store": store.id, "state": "running", "started": now, "started_by": user, "notes": []}
             position = {"edition": store.edition, "steps": 0, "touched": now if attended else 0}
             connection.execute(insert(trainings), begun | position)
 
@@ -56,26 +63,26 @@ def train(
             if (setbacks := setbacks + 1) > _MOST_SETBACKS:
                 raise
     if training.state == "failed":
-        raise RefusedError(f"the training has stopped without a model: {training.outcome}")
-    return str(training.outcome)
+        raise RefusedError(f"the training has stopped without a model: {training.notes[0]}")
+    return str(training.model)
 
 
 def run(edge: Edge, stop: threading.Event) -> None:
-    """Go on with each training that no process is working on, until `stop` is set."""
+    """Go on with each upload and training that no process is working on, until `stop` is set."""
     while not stop.wait(_POLL_SECONDS):
         try:
-            idle = trainings.c.state == "running", trainings.c.touched < time.time() - _ABANDONED_SECONDS
-            with edge.database.read() as connection:
-                oldest = select(*stores.c["id", "name"]).join(trainings).where(*idle).order_by(trainings.c.touched)
-                store = connection.execute(oldest).first()
-            if store is not None:
-                with edge.database.write() as connection:
-                    connection.execute(update(trainings).filter_by(store=store.id).values(touched=time.time()))
-                carry_on(edge, store.name, patience=_PATIENCE_SECONDS)
+            work_once(edge)
         except CareveilError as error:
-            log.warning("a training on ciphertexts will be tried again: %s", error)
+            log.warning("an upload or a training on ciphertexts will be tried again: %s", error)
         except Exception:
-            log.exception("a training on ciphertexts will be tried again after a fault")
+            log.exception("an upload or a training on ciphertexts will be tried again after a fault")
+
+
+def work_once(edge: Edge) -> None:
+    if upload := _claim(edge, uploads, select(uploads.c.name, uploads.c.name)):
+        uploading.carry_on(edge, upload)
+    elif training := _claim(edge, trainings, select(stores.c.name, trainings.c.store).join(trainings)):
+        carry_on(edge, training, patience=_PATIENCE_SECONDS)
 
 
 def carry_on(
@@ -92,37 +99,57 @@ def carry_on(
             return connection.execute(change).rowcount == 1
 
     try:
-        edition = mirror.upload(edge, name)[0]
-        if training.state != "running" or edition.remote.edition != training.edition:
-            save(edition=edition.remote.edition, steps=0, progress=None)
+        store = mirror.ready(edge, name)
+        if training.state != "running" or store.remote.edition != training.edition:
+            save(edition=store.remote.edition, steps=0, progress=None)
             return
-        descent, remote = edition.design.descent(edition.examples), edition.remote
-        state = state_from_bytes(training.progress) if training.progress else descent.start()
-        while FINISHED not in state:
-            step = descent.step(state)
-            gradient = remote.owner.gradient(remote.reply(step, patience), grid_of(step, edition.examples))
-            state = descent.advance(state, step, gradient)
-            if not save(steps=steps + 1, progress=state_to_bytes(state)):
+        descent, remote = store.design.descent(store.summary), store.remote
+        progress = Progress.from_state(state_from_bytes(training.progress)) if training.progress else descent.start()
+        while True:
+            while not descent.has_ended(progress):
+                step = descent.step(progress)
+                progress = descent.advance(progress, step, remote.owner.raw_gradient(remote.reply(step, patience)))
+                if not save(steps=progress.steps, progress=state_to_bytes(progress.to_state())):
+                    return
+                on_step(steps := progress.steps)
+            edition = edition_of(edge, name)
+            if edition.remote.edition != remote.edition:
                 return
-            on_step(steps := steps + 1)
-        save(state="finished", outcome=_register(edge, edition, state, training.started, patience), progress=None)
+            if isinstance(judged := judge(descent, progress, edition.examples), Accepted):
+                break
+            progress = judged
+        trained = datetime.fromtimestamp(training.started, UTC).isoformat(timespec="seconds")
+        model = store.design.model(judged, edition.examples).with_provenance(trained=trained)
+        notes = list(filter(None, [model.provenance["results"].get("caution")]))
+        save(state="finished", model=_register(edge, remote, model), notes=notes, progress=None)
     except (InputError, QuotaError, RefusedError) as error:
         # The reason is for the site's own admin. The cloud is told nothing.
-        save(state="failed", outcome=str(error), progress=None)
+        save(state="failed", notes=[str(error)], progress=None)
 
 
-def _register(edge: Edge, edition: Edition, state: State, started: float, patience: float) -> str:
-    """Doing it again registers the same bytes, and so the same version."""
-    trained = datetime.fromtimestamp(started, UTC).isoformat(timespec="seconds")
-    model = edition.design.model(state["weights"], edition.examples).with_provenance(
-        trained=trained, steps=int(state["steps"])
-    )
-    # Serving it once shows that it can be served, and leaves its encrypted weights ready in the cloud.
-    EncryptedModel.own(edge, model).scores(model.preprocessing.fill, patience=patience)
-    registered = edition.remote.register(sealing.seal(edge, model.to_bytes()))
+def _register(edge: Edge, remote: Remote, model: Model) -> str:
+    """The same model is the same version, however often it is registered."""
+    circuit = own_circuit(model, 1, registered=("", 0))
+    client = he.Client(circuit.spec)
+    weights = circuit.upload(client).SerializeToString()
+    registered = remote.register(Registration(sealing.seal(edge, model.to_bytes()), weights))
+    keys.keep(edge, circuit, client, weights)
     listed = Listed(name=registered.name, version=registered.version)
     models.put(edge, edge.uplink.membership.cloud_key, listed, news.download(edge, listed))
     return f"{listed.name}/{listed.version}"
+
+
+def _claim(edge: Edge, table: Table, names: Select[Any, Any]) -> str | None:
+    """The study of the job in `table` that has been left alone for longest. `names` gives it, and the job's key."""
+    idle = table.c.state == "running", table.c.touched < time.time() - _ABANDONED_SECONDS
+    with edge.database.read() as connection:
+        found = connection.execute(names.where(*idle).order_by(table.c.touched)).first()
+    if found is None:
+        return None
+    [key] = table.primary_key
+    with edge.database.write() as connection:
+        is_taken = connection.execute(update(table).where(key == found[1], *idle).values(touched=time.time())).rowcount
+    return str(found[0]) if is_taken else None
 
 
 def _training(edge: Edge, name: str) -> Row[Any]:

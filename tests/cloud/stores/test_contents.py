@@ -1,8 +1,11 @@
+import msgspec
 import numpy as np
 import pytest
 
+from careveil.encrypted_training.messages import Registration
 from careveil.encrypted_training.step import Step
 from careveil.errors import ConflictError, InputError, QuotaError
+from careveil.wire.serving_pb2 import KeyUpload
 from careveil_cloud.sites.enrolment import revoke
 from careveil_cloud.stores import task
 from careveil_edge.records import rights
@@ -50,6 +53,7 @@ def test_bad_messages_are_refused_and_change_nothing(cloud):
     edge = with_store(cloud)
     remote, before = rows.edition_of(edge, STUDY.name).remote, blocks_in(cloud.cloud)
     path, [block] = f"/api/v1/stores/{remote.owner.key_id}", remote.blocks
+    junk = KeyUpload(evaluation_keys=b"junk", own_circuit=b"junk").SerializeToString()
 
     for method, route, body in [
         ("POST", "/api/v1/stores", b"junk"),
@@ -57,7 +61,9 @@ def test_bad_messages_are_refused_and_change_nothing(cloud):
         ("PUT", f"{path}/editions/{remote.edition}", b'{"ids": ["../x"]}'),
         ("PUT", f"{path}/editions/{2**64}", b'{"ids": []}'),
         ("POST", f"{path}/editions/{remote.edition}/jobs", before[block][:1000]),
-        ("POST", f"{path}/models/Bad.Name", b"sealed"),
+        ("POST", f"{path}/models/relapse", b"sealed"),
+        ("POST", f"{path}/models/relapse", msgspec.json.encode(Registration(b"sealed", b""))),
+        ("POST", f"{path}/models/relapse", msgspec.json.encode(Registration(b"sealed", junk))),
     ]:
         with pytest.raises(InputError):
             send(edge, method, route, body)

@@ -20,9 +20,9 @@ from tests.stores import STUDY, blocks_in, do_jobs, with_store
 
 
 def rows_in_the_cloud(edge):
-    """At zero weights and a constant of 1, the intercept's gradient counts the rows whose target is 0."""
+    """With every score at 1, the intercept's first sum counts the rows whose target is 0."""
     edition = rows.edition_of(edge, STUDY.name)
-    step = Step(edition.design.shape, np.zeros((1, 1, 3)), np.array([[1.0, 0, 0, 0]]))
+    step = Step(edition.design.shape, np.array([[[0, 0, 1.0]]]), np.zeros((1, 4)))
     return round(edition.remote.owner.raw_gradient(edition.remote.reply(step, 120))[0, 0, -1])
 
 
@@ -44,6 +44,7 @@ def test_an_upload_that_was_cut_short_sends_only_what_is_lacking_and_so_does_an_
     [listed] = (listing := list_stores(edge)).stores
     assert (listed.rows, listed.patients, listed.cloud, listed.size) == (8300, 8300, "whole", listing.used)
     assert rows_in_the_cloud(edge) == (frame["relapse"] == 0).sum()
+    assert rows.summarised(edge, STUDY.name).summary.known(0) == 8300
 
 
 def erase(edge, patient):
@@ -67,6 +68,7 @@ def test_a_patient_who_withdraws_leaves_the_cloud_unasked_once_it_answers(cloud,
     cloud.drop = lambda call: True
 
     withdraw(edge, well[0])
+    assert rows.summarised(edge, STUDY.name) is None
     do_jobs(edge)
     assert list_stores(edge).erasure_pending
     assert old_id in blocks_in(cloud.cloud)
@@ -79,6 +81,7 @@ def test_a_patient_who_withdraws_leaves_the_cloud_unasked_once_it_answers(cloud,
     assert not list_stores(edge).erasure_pending
     assert old_id not in blocks_in(cloud.cloud)
     assert rows_in_the_cloud(edge) == len(well) - 1
+    assert rows.summarised(edge, STUDY.name).summary.known(0) == 199
     files = [path.read_bytes() for path in cloud.cloud.directory.rglob("*") if path.is_file()]
     assert not any(old[at : at + 32] in file for file in files for at in (50_000, 100_100))
 

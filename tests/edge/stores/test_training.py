@@ -1,19 +1,26 @@
 """Training through a real cloud, and what becomes of the model."""
 
 import threading
+from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sqlalchemy import event, select
 
-from careveil.errors import InputError, NotFoundError, RefusedError
+from careveil.encrypted_training.acceptance import run
+from careveil.encrypted_training.summary import Summary
+from careveil.errors import ConflictError, InputError, NotFoundError, QuotaError, RefusedError
 from careveil.features import encode
 from careveil.federation.simulation import amended
 from careveil.model import Model
 from careveil.study import parse_study
+from careveil_cloud.inference import key_sets
 from careveil_cloud.jobs.tables import jobs
 from careveil_cloud.registry import models
 from careveil_cloud.stores import contents
+from careveil_edge.encrypted.keys import discard_keys
 from careveil_edge.encrypted.model import EncryptedModel
 from careveil_edge.encrypted.stored import downloaded
 from careveil_edge.records import rights
@@ -22,15 +29,19 @@ from careveil_edge.stores import rows, training
 from careveil_edge.stores.listing import list_stores
 from careveil_edge.stores.remote import holdings
 from careveil_edge.training import news
-from tests.consortium import held, read, table
+from tests import stores
+from tests.consortium import held, load, read, table
 from tests.core.learners.public_cohorts import pooled
 from tests.edge.clinic import Clinic
 from tests.edge.ensembles.ward import STUDY_TEXT, fill, get, prediction, settle
 from tests.serving import Serving, command_running, wait_until
-from tests.stores import STUDY, with_store
+from tests.stores import STUDY
 
 NAME = "relapse-at-east"
-MATRIX = encode(STUDY, table("east", 200))
+# With a marker that is not skewed, the first step would be the last.
+SKEWED = table("east", 200).with_columns(marker=((pl.col("marker") + 4) / 8) ** 5 * 8 - 4)
+MATRIX = encode(STUDY, SKEWED)
+with_store = partial(stores.with_store, frame=SKEWED)
 
 
 class Killed(BaseException):
@@ -76,6 +87,77 @@ def test_the_model_is_registered_sealed_and_served_with_encrypted_weights(cloud)
         EncryptedModel.from_cloud(other, NAME)
 
 
+def weights_in(cloud):
+    """The id of the registry's encrypted weights, by version and batch."""
+    query = select(*key_sets.key_sets.c["version", "batch", "id"]).filter_by(model=NAME)
+    return {(row.version, row.batch): row.id for row in read(cloud.cloud, lambda at: at.execute(query).all())}
+
+
+def test_the_registered_version_holds_the_weights_that_any_replica_serves_from(cloud):
+    edge = with_store(cloud)
+    training.train(edge, "admin", STUDY.name)
+    model, [registered] = downloaded(edge, NAME), weights_in(cloud).values()
+
+    def uploads_to_score(count):
+        before = len(cloud.calls)
+        found = EncryptedModel.from_cloud(edge, NAME).scores(MATRIX.x[:count])
+        np.testing.assert_allclose(found, model.scores(MATRIX.x[:count]), atol=1e-3)
+        return sum(call.route.endswith("/keys") for call in cloud.calls[before:])
+
+    cloud.cloud.pool.close()
+    with cloud.cloud.database.write() as connection:
+        key_sets.add(connection, key_sets.KeySet("east", "crowding"), b"keys", room=0)
+    assert uploads_to_score(1) == 0
+    assert registered in cloud.calls[-1].route
+    assert [uploads_to_score(100) for _ in range(2)] == [1, 0]
+    assert weights_in(cloud).keys() == {(1, 1), (1, 128)}
+
+    discard_keys(edge)
+    assert uploads_to_score(1) == 1
+    assert len(weights_in(cloud)) == 2
+    assert weights_in(cloud)[1, 1] != registered
+    with pytest.raises(QuotaError), cloud.cloud.database.write() as connection:
+        key_sets.add(connection, key_sets.KeySet("east", "more", NAME, 1, 2), b"weights", room=1000)
+
+
+def test_a_rollback_serves_the_earlier_versions_weights(cloud):
+    edge = with_store(cloud)
+    training.train(edge, "admin", STUDY.name)
+    first = downloaded(edge, NAME)
+    load(edge, STUDY, table("east", 60))
+    rows.refresh(edge, "admin", STUDY)
+    assert training.train(edge, "admin", STUDY.name) == f"{NAME}/2"
+
+    with cloud.cloud.changes.write() as change:
+        models.roll_back(cloud.cloud, change, NAME, user="researcher")
+    with pytest.raises(ConflictError, match="no longer in use"):
+        EncryptedModel.from_cloud(edge, NAME).scores(MATRIX.x[:1])
+    news.refresh(edge)
+
+    served = EncryptedModel.from_cloud(edge, NAME)
+    np.testing.assert_allclose(served.scores(MATRIX.x[:1]), first.scores(MATRIX.x[:1]), atol=1e-3)
+    assert served.version == 1
+    assert weights_in(cloud)[1, 1] in cloud.calls[-1].route
+
+
+@pytest.mark.parametrize("learner", [{}, {"name": "mlp", "rounds": 3, "network": {"hidden": [2]}}])
+def test_no_row_is_read_until_the_finished_model_is_checked_once(cloud, learner):
+    edge, happened = with_store(cloud, study=amended(STUDY, learner=learner)), []
+
+    @event.listens_for(edge.database.engine, "before_cursor_execute")
+    def watch(connection, cursor, statement, *rest):
+        if any(table in statement for table in ("stored_rows", "table_rows")):
+            happened.append("rows")
+
+    with pytest.raises(Killed):
+        training.train(edge, "admin", STUDY.name, on_step=die_at(1))
+    training.train(edge, "admin", STUDY.name, on_step=lambda steps: happened.append("step"))
+
+    assert happened == ["step"] * (len(steps_asked(cloud)) - 1) + ["rows"]
+    assert "step" in happened
+    assert all(200 not in array.shape for array in vars(rows.summarised(edge, STUDY.name).summary).values())
+
+
 def test_the_model_has_a_surrogate_and_a_weight_in_a_patients_prediction(cloud, monkeypatch):
     secret = Edge.secret
     monkeypatch.setattr(Edge, "secret", lambda edge, name: bytes(32) if name == "hold-out" else secret(edge, name))
@@ -103,8 +185,9 @@ def test_a_network_on_ciphertexts_is_the_one_that_the_clear_gives(cloud):
     training.train(edge, "admin", study.name)
 
     edition = rows.edition_of(edge, study.name)
-    state = edition.design.descent(edition.examples).run(lambda step: step.gradient(edition.examples))
-    clear = edition.design.model(state["weights"], edition.examples)
+    descent = edition.design.descent(Summary.of(edition.examples))
+    accepted = run(descent, lambda step: step.gradient(edition.examples), edition.examples)
+    clear = edition.design.model(accepted, edition.examples)
     np.testing.assert_allclose(downloaded(edge, NAME).predict(MATRIX.x), clear.predict(MATRIX.x), atol=0.03)
     assert clear.predict(MATRIX.x).std() > 0.2
 
@@ -112,19 +195,19 @@ def test_a_network_on_ciphertexts_is_the_one_that_the_clear_gives(cloud):
 def test_the_sites_worker_resumes_a_killed_training_even_if_the_cloud_lost_the_store(cloud, monkeypatch):
     edge, stop = with_store(cloud), threading.Event()
     with pytest.raises(Killed):
-        training.train(edge, "admin", STUDY.name, on_step=die_at(2))
+        training.train(edge, "admin", STUDY.name, on_step=die_at(1))
     contents.remove(cloud.cloud, "east", holdings(edge).stores[0].id)
     monkeypatch.setattr(training, "_POLL_SECONDS", 0.05)
     monkeypatch.setattr(training, "_ABANDONED_SECONDS", 0)
 
     thread = threading.Thread(target=training.run, args=(edge, stop))
     thread.start()
-    wait_until(lambda: list_stores(edge).stores[0].training != "running")
+    wait_until(lambda: list_stores(edge).stores[0].training.state != "running")
     stop.set()
     thread.join()
 
     assert_is_scikit_learns(edge)
-    assert len(steps_asked(cloud)) == list_stores(edge).stores[0].steps > 2
+    assert len(steps_asked(cloud)) == list_stores(edge).stores[0].training.steps > 1
 
 
 def test_an_erasure_during_training_starts_it_again_without_the_patient(cloud):
@@ -132,12 +215,12 @@ def test_an_erasure_during_training_starts_it_again_without_the_patient(cloud):
 
     def on_step(steps):
         seen.append(steps)
-        if len(seen) == 2:
+        if len(seen) == 1:
             rights.erase(edge, "officer", "east-0")
 
     training.train(edge, "admin", STUDY.name, on_step=on_step)
 
-    assert seen[:4] == [1, 2, 1, 2]
+    assert seen[:3] == [1, 1, 2]
     assert list_stores(edge).stores[0].rows == 199
 
 
@@ -153,7 +236,7 @@ def test_a_run_that_cannot_be_right_stops_with_the_reason_and_no_model(cloud):
     with pytest.raises(RefusedError, match="without a model: the gradient from the ciphertexts is not"):
         training.train(edge, "admin", study.name)
 
-    assert list_stores(edge).stores[0].training == "failed"
+    assert list_stores(edge).stores[0].training.state == "failed"
     assert read(cloud.cloud, models.list_versions) == []
 
 
@@ -163,12 +246,12 @@ def test_a_celery_worker_that_is_killed_is_followed_by_another(tmp_path):
         first = serving.enter_context(command_running("cloud", "worker", serving.cloud.directory))
 
         def on_step(steps):
-            if steps == 2:
+            if steps == 1:
                 for process in [*first.children(recursive=True), first]:
                     process.kill()
                 serving.enter_context(command_running("cloud", "worker", serving.cloud.directory))
 
         training.train(edge, "admin", STUDY.name, on_step=on_step)
 
-        assert list_stores(edge).stores[0].steps > 2
+        assert list_stores(edge).stores[0].training.steps > 1
         assert_is_scikit_learns(edge)

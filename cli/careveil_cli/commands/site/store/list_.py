@@ -21,10 +21,14 @@ def command(directory: Path, as_json: bool) -> None:
     if as_json:
         print_json(listing)
         return
-    print_table(
-        ["study", "rows", "patients", "in the cloud", "size", "training", "steps", "outcome"],
-        [(s.study, s.rows, s.patients, s.cloud, _size(s.size), s.training, s.steps, s.outcome) for s in listing.stores],
-    )
+    rows = []
+    for store in listing.stores:
+        training = (store.training.state, store.training.steps, store.training.model) if store.training else (None,) * 3
+        rows.append((store.study, store.rows, store.patients, store.cloud, _size(store.size), *training))
+    print_table(["study", "rows", "patients", "in the cloud", "size", "training", "steps", "model"], rows)
+    for store in listing.stores:
+        for note in (note for job in (store.upload, store.training) if job for note in job.notes):
+            say(f"{store.study}: {note}")
     say(
         "The cloud does not answer."
         if listing.quota is None

@@ -20,7 +20,7 @@ def command(directory: Path, study: str, detach: bool, patience: float) -> None:
     from contextlib import closing
 
     from careveil_edge.service import Edge
-    from careveil_edge.stores import training
+    from careveil_edge.stores import listing, training
 
     with closing(Edge(directory)) as edge:
         if detach:
@@ -34,4 +34,8 @@ def command(directory: Path, study: str, detach: bool, patience: float) -> None:
                 shown.update(task, description=f"Training in the cloud, encrypted: step {steps}")
 
             model = training.train(edge, operator(), study, on_step=on_step, patience=patience)
+        with edge.database.read() as connection:
+            finished = listing.training_of(connection, study)
+    for note in finished.notes if finished else ():
+        say(note)
     click.echo(model)

@@ -11,7 +11,10 @@ from careveil_cli.terminal import DIRECTORY, operator, progress, say
 @click.argument("name", metavar="STUDY")
 @click.option("--learner", type=click.Choice(["linear", "mlp"]), help="[default: the study's]")
 @click.option("--replace", is_flag=True, help="Begin anew, with a new key and the scaling of today's rows.")
-def command(directory: Path, name: str, learner: Literal["linear", "mlp"] | None, replace: bool) -> None:
+@click.option("--patience", type=click.FloatRange(min=0), default=600, help="Seconds to wait for the cloud.")
+def command(
+    directory: Path, name: str, learner: Literal["linear", "mlp"] | None, replace: bool, patience: float
+) -> None:
     """Store the site's rows for STUDY (a file or a name) in the cloud, encrypted under the site's key.
 
     Run it again to append new rows, or to go on with an upload that was cut short.
@@ -22,18 +25,19 @@ def command(directory: Path, name: str, learner: Literal["linear", "mlp"] | None
     from careveil.study import read_study
     from careveil_edge.service import Edge
     from careveil_edge.stores import mirror, rows
-    from careveil_edge.studies.offers import known_study
+    from careveil_edge.uplink.patience import patiently
 
     with closing(Edge(directory)) as edge:
         with edge.database.read() as connection:
-            known = None if Path(name).is_file() else rows.study_of(connection, name) or known_study(connection, name)
+            known = None if Path(name).is_file() else rows.study_of(connection, name)
         study = known or read_study(name)
         _ = edge.uplink.membership  # Raises, before anything is stored, if the site has no cloud.
         refreshed = rows.refresh(edge, operator(), study, learner, replace=replace)
         for note in refreshed.notes:
             say(note)
         with progress() as shown:
-            sent = mirror.upload(edge, study.name, partial(shown.track, description="Encrypting and uploading"))[1]
+            track = partial(shown.track, description="Encrypting and uploading")
+            sent = patiently(partial(mirror.upload, edge, study.name, track), patience)[1]
     click.echo(
         f"Rows in the store of {study.name}: {refreshed.rows:,} ({refreshed.added:,} added, {refreshed.removed:,} "
         f"removed). Blocks sent: {sent:,}."

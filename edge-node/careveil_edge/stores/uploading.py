@@ -1,0 +1,50 @@
+"""Uploads that the site's worker is asked for. One that is cut short goes on, here or in another worker."""
+
+import time
+
+from sqlalchemy import delete, insert, select, update
+
+from careveil.encrypted_training.design import Kind
+from careveil.errors import CareveilError, ConflictError, UnavailableError
+from careveil.study import Study
+from careveil_edge.service import Edge
+from careveil_edge.stores import mirror, rows
+from careveil_edge.stores.tables import uploads
+
+
+def start(edge: Edge, user: str, study: Study, learner: Kind | None = None, *, replace: bool = False) -> None:
+    """As `rows.refresh` and `mirror.upload`, later. It takes the place of an earlier request for that study."""
+    _ = edge.uplink.membership  # Raises if the site has no cloud.
+    asked = {"study": study.model_dump_json(exclude_unset=True), "learner": learner, "replace": replace}
+    begun = {"name": study.name, "state": "running", "started": time.time(), "started_by": user, "touched": 0}
+    with edge.database.write() as connection:
+        edge.audit.record(connection, user, "store.upload-request", study=study.name)
+        connection.execute(delete(uploads).filter_by(name=study.name))
+        connection.execute(insert(uploads), asked | begun | {"notes": []})
+
+
+def carry_on(edge: Edge, name: str) -> None:
+    """Raises, and leaves it running, only for what may pass: a cloud that is down, or a store that has just changed."""
+    with edge.database.read() as connection:
+        asked = connection.execute(select(uploads).filter_by(name=name, state="running")).first()
+    if asked is None:
+        return
+
+    def save(**values: object) -> None:
+        with edge.database.write() as connection:
+            change = update(uploads).filter_by(name=name, started=asked.started)
+            connection.execute(change.values(**values, touched=time.time()))
+
+    is_refreshed = asked.study is None
+    try:
+        if not is_refreshed:
+            study = Study.model_validate_json(asked.study)
+            refreshed = rows.refresh(edge, asked.started_by, study, asked.learner, replace=asked.replace)
+            save(study=None, notes=list(refreshed.notes))
+            is_refreshed = True
+        mirror.upload(edge, name)
+        save(state="finished")
+    except CareveilError as error:
+        if is_refreshed and isinstance(error, UnavailableError | ConflictError):
+            raise
+        save(state="failed", notes=[str(error)])

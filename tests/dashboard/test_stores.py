@@ -1,0 +1,33 @@
+from careveil.federation.simulation import amended
+from careveil.roles import Role
+from careveil_cloud.sites.enrolment import invite
+from careveil_edge.stores import training, uploading
+from tests.consortium import load, table
+from tests.dashboard.hospital import words
+from tests.serving import Serving
+from tests.stores import STUDY
+
+
+def test_the_site_page_shows_each_store_and_its_training(new_hospital, visit, tmp_path):
+    edge = new_hospital.edge
+    new_hospital.serve("edge", "dashboard")
+    client = visit(new_hospital, new_hospital.token(Role.PRIVACY_OFFICER))
+    assert "keeps no rows in the cloud" in words(client.get("/site/stores"))
+    with Serving(tmp_path / "consortium") as serving, serving.working():
+        edge.uplink.join(invite(serving.cloud, "riverside", "admin"), "admin")
+        load(edge, STUDY, table("east", 200))
+        for study in (STUDY, amended(STUDY, learner={"name": "trees"}).model_copy(update={"name": "forest"})):
+            uploading.start(edge, "<b>the-admin", study)
+            training.work_once(edge)
+        training.start(edge, "the-admin", STUDY.name)
+        assert "In progress, at step 1" in words(client.get("/site/stores"))
+
+        training.work_once(edge)
+        shown = words(client.get("/site/stores"))
+
+    assert "relapse 200 200" in shown
+    assert "Every row Asked for by <b>the-admin" in shown
+    assert "Made relapse-at-riverside/1" in shown
+    assert "The upload failed" in shown
+    assert "cannot be trained on ciphertexts" in shown
+    assert "The cloud does not answer" in words(client.get("/site/stores"))
