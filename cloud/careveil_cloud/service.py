@@ -1,13 +1,15 @@
 """The cloud, opened from its directory."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from apiflask import APIFlask
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from careveil.service.base import StoringService
+from careveil.service.openapi import complete
 from careveil_cloud.changes import Changes
 from careveil_cloud.inference.pool import Pool
+from careveil_cloud.openapi import ROUTES
 from careveil_cloud.schema import metadata
 from careveil_cloud.settings import CloudSettings
 
@@ -39,6 +41,7 @@ class Cloud(StoringService[CloudSettings]):
 
     def configure(self, app: APIFlask) -> None:
         _ = self.changes, self.pool  # Made before any request, so that all threads share them.
+        app.spec_processor(partial(complete, app, ROUTES))
 
     def stop_waiting(self) -> None:
         self.changes.stop()

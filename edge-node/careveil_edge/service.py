@@ -1,12 +1,15 @@
 """The edge node, opened from its directory."""
 
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from apiflask import APIFlask
 from sqlalchemy import Connection
 
 from careveil.service.base import StoringService
+from careveil.service.openapi import complete
+from careveil_edge.openapi import ROUTES
 from careveil_edge.schema import metadata
 from careveil_edge.settings import EdgeSettings
 from careveil_edge.uplink.client import Uplink
@@ -30,6 +33,9 @@ class Edge(StoringService[EdgeSettings]):
         from careveil_edge.predictions.scoring import Scorer
 
         return Scorer(self)
+
+    def configure(self, app: APIFlask) -> None:
+        app.spec_processor(partial(complete, app, ROUTES))
 
     def check_ready(self) -> None:
         """Also raises if the site's issues.yaml or concepts.yaml is wrong."""

@@ -1,8 +1,9 @@
 """The gateway, opened from its directory."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
+from apiflask import APIFlask
 from flask import request
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection
@@ -11,6 +12,7 @@ from careveil.clinical.issues import Rules, read_rules
 from careveil.concepts import SITE_FILE, Catalogue, read_catalogue
 from careveil.service.base import StoringService
 from careveil.service.failures import Failure
+from careveil.service.openapi import complete
 from careveil_gateway.edge import EdgeClient
 from careveil_gateway.fhir.outcomes import answer, failure_outcome
 from careveil_gateway.identity.keys import Keys
@@ -18,6 +20,7 @@ from careveil_gateway.identity.register import Register
 from careveil_gateway.intake.assembly import Assembly, Enricher
 from careveil_gateway.intake.formats import Format
 from careveil_gateway.intake.sources import Source
+from careveil_gateway.openapi import ROUTES
 from careveil_gateway.schema import metadata
 from careveil_gateway.settings import GatewaySettings, SourceSettings
 
@@ -69,6 +72,9 @@ class Gateway(StoringService[GatewaySettings]):
     def assembly(self, connection: Connection) -> Assembly:
         register, keep_names = self.register(connection), self.settings.keep_names
         return Assembly(self.keys, self.catalogue, register, keep_names=keep_names, enrichers=self.enrichers)
+
+    def configure(self, app: APIFlask) -> None:
+        app.spec_processor(partial(complete, app, ROUTES))
 
     def check_ready(self) -> None:
         with self.database.read() as connection:

@@ -48,6 +48,7 @@ def requires(*roles: Role, token: Callable[[], str | None] = bearer_token) -> Ca
         if g.user.roles.isdisjoint(roles):
             raise RefusedError(f"this needs the role {' or '.join(roles)}")
 
+    check.roles = roles  # type: ignore[attr-defined]
     return guard(check)
 
 
