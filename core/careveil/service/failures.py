@@ -24,6 +24,7 @@ STATUSES: dict[type[errors.CareveilError], int] = {
     errors.QuotaError: 429,
     errors.UnavailableError: 503,
 }
+_UNKNOWN = "Extra inputs are not permitted"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
@@ -60,6 +61,11 @@ def _name_fields(detail: object) -> str:
     """The fields that failed validation, without the validator's messages, which can quote their input."""
     if not isinstance(detail, dict):
         return ""
-    names = [name for fields in detail.values() for name in fields][:10]
+    # The name of an unknown field is the caller's own text, and so can a key within a field be.
+    names = {
+        "an unknown field" if _UNKNOWN in problems else place.partition(".")[0]: None
+        for fields in detail.values()
+        for place, problems in fields.items()
+    }
     shown = ", ".join("the body" if name == "_schema" else name for name in names)
     return shown and f"missing or not as /openapi.json describes: {shown}"

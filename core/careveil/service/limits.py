@@ -8,11 +8,12 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import IO, Any, cast
 
+import msgspec
 from flask import Request
 from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.wsgi import LimitedStream
 
-from careveil.errors import TooLargeError
+from careveil.errors import InputError, TooLargeError
 
 MOST_CALLERS = 100_000
 
@@ -49,9 +50,13 @@ class BoundedRequest(Request):
 
     def get_json(self, *arguments: Any, **options: Any) -> Any:
         try:
-            return super().get_json(*arguments, **options)
+            found = super().get_json(*arguments, **options)
+            msgspec.json.encode(found)  # JSON can escape half of a surrogate pair, which nothing can store or hash.
+        except UnicodeEncodeError:
+            raise InputError("the request's JSON holds an escape that is no Unicode character") from None
         except RecursionError:
             raise TooLargeError("the request's JSON is nested too deeply") from None
+        return found
 
 
 class _WholeOrRefused(LimitedStream):

@@ -107,7 +107,7 @@ def find(connection: Connection, run_or_study: str) -> Offered:
     """That run, or the newest of that study."""
     found = list_offers(connection, (offers.c.run == run_or_study) | (offers.c.study == run_or_study))
     if not found:
-        raise NotFoundError(f"no run or study called {run_or_study} was offered to this site; see `careveil site runs`")
+        raise NotFoundError("no such run or study was offered to this site; see `careveil site runs`")
     return found[0]
 
 
