@@ -201,6 +201,7 @@ def _sound(plan: Plan) -> bool:
             len(stage.roots) <= len(plan.prime_bits) and all(map(math.isfinite, stage.roots)) for stage in plan.stages
         )
         and plan.levels[-1] >= 1
+        and math.log2(plan.input_scale) + 3 < sum(plan.prime_bits[: plan.levels[0]])
         and not (plan.doubled and plan.paired)
         and (len(plan.prime_bits) > 1 or not (plan.relinearises or plan.galois_elements))
     )

@@ -39,9 +39,16 @@ def read_foreign(path: Path) -> Model:
                 f"{path} is a pickle, and opening one can run any code. Where it was made, save it again with "
                 'skops.io.dump(estimator, "model.skops"), or for XGBoost with save_model("model.json")'
             )
-    return (
-        Model.from_estimator(_estimator(path), (0, 1)) if zipfile.is_zipfile(path) else xgboost_trees.load(path, (0, 1))
-    )
+    if not zipfile.is_zipfile(path):
+        return xgboost_trees.load(path, (0, 1))
+    fitted = _estimator(path)
+    try:
+        return Model.from_estimator(fitted, (0, 1))
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        # A file can give an estimator any attributes, or none.
+        raise _unreadable(path) from error
 
 
 def with_bounds(model: Model, bounds: Bounds) -> Model:
@@ -106,5 +113,10 @@ def _estimator(path: Path) -> object:
         return fitted
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, ImportError, RecursionError):
-        raise InputError(f"{path} is not a skops file that this release of scikit-learn can read") from None
+    except Exception as error:
+        # skops runs zipfile, NumPy's reader and each class's own constructor, and passes on whatever they raise.
+        raise _unreadable(path) from error
+
+
+def _unreadable(path: Path) -> InputError:
+    return InputError(f"{path} is not a skops file that this release of scikit-learn can read")

@@ -18,6 +18,7 @@ from careveil.model.preprocessing import Preprocessing
 from careveil.model.thresholds import float32_below
 
 _MOST_SCORES = 4096
+_MOST_COLUMNS = 10**6
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logistic",
     "reg:logistic": "logistic",
@@ -79,6 +80,8 @@ def _read(learner: dict[str, Any], *, to_best: bool) -> Booster:
     width = max(classes, int(settings.get("num_target", 1)))
     if not 0 < width <= _MOST_SCORES:
         raise InputError(f"a model has 1 to {_MOST_SCORES} scores, and this one has {width}")
+    if not 0 < (columns := int(settings["num_feature"])) <= _MOST_COLUMNS:
+        raise InputError(f"a model has 1 to {_MOST_COLUMNS:,} columns, and this one has {columns:,}")
     count = len(model["trees"])
     if to_best and "best_iteration" in learner["attributes"]:
         count = model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
@@ -92,9 +95,7 @@ def _read(learner: dict[str, Any], *, to_best: bool) -> Booster:
     members = zip(model["trees"][:count], model["tree_info"], weights, strict=False)
     forest = Forest([_tree(nodes, score, weight * mix) for nodes, score, weight in members], bias @ mix)
     output = Output("prediction", _LINKS[objective], tuple(range(classes)))
-    return Booster(
-        forest, [output] * (1 if classes else width), int(settings["num_feature"]), learner.get("feature_names", [])
-    )
+    return Booster(forest, [output] * (1 if classes else width), columns, list(learner.get("feature_names", [])))
 
 
 def _tree(nodes: dict[str, Any], score: int, mix: Floats) -> Tree:

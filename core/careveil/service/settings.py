@@ -46,6 +46,8 @@ def read_sections(directory: Path) -> dict[str, Any]:
         sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: a value is nested too deeply") from None
     if sections.get("version") != FORMAT_VERSION:
         raise InputError(f"{path}: this Careveil reads `version = {FORMAT_VERSION}`, found {sections.get('version')}")
     return sections

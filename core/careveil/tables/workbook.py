@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from lzma import LZMAError
 
 import fastexcel
 import polars as pl
@@ -13,6 +14,17 @@ from careveil.errors import InputError
 from careveil.tables.delimited import Row
 from careveil.tables.limits import check_bytes, check_shape
 
+# zipfile passes on the errors of whichever decompressor a damaged header names.
+_UNREADABLE = (
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    LZMAError,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+)
 _CELL_COLUMN = re.compile(rb"""\sr=["']([A-Z]{1,3})\d""")
 _CELL_ROW = re.compile(rb"""\sr=["'][A-Z]*(\d{1,9})""")
 
@@ -29,7 +41,9 @@ def workbook_rows(content: bytes) -> Iterator[Row]:
             listed = ", ".join(f'"{sheet.name}"' for sheet in tables)
             raise InputError(f"the sheets {listed} each hold a table; save the one that is meant by itself")
         frames = [_text(book, sheet) for sheet in tables]
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError):
+    except InputError:
+        raise
+    except _UNREADABLE:
         raise InputError("not a readable xlsx workbook; save it again, without a password") from None
     for frame in frames:
         yield from ((line, list(row)) for line, row in enumerate(frame.iter_rows(), 1) if any(map(str.strip, row)))

@@ -1,19 +1,26 @@
 """Sending encrypted requests as jobs, and collecting their replies."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from functools import partial
+from typing import Annotated
 
-from careveil.errors import CareveilError, UnavailableError
+import msgspec
+
+from careveil.errors import CareveilError, InputError, UnavailableError
 from careveil_edge.service import Edge
 from careveil_edge.uplink.patience import patiently
 from careveil_edge.uplink.record import Kind
 
 _IN_FLIGHT = 8
 _POLL_SECONDS = 20
+
+
+class _Status(msgspec.Struct):
+    id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    state: str
 
 
 class Jobs:
@@ -30,8 +37,8 @@ class Jobs:
         paths: deque[str] = deque()
         try:
             for request in requests:
-                job = json.loads(self._send("POST", f"{keys_path}/jobs", request, "ciphertext"))
-                paths.append(f"/api/v1/jobs/{job['id']}")
+                job = _status(self._send("POST", f"{keys_path}/jobs", request, "ciphertext"))
+                paths.append(f"/api/v1/jobs/{job.id}")
                 if len(paths) == _IN_FLIGHT:
                     yield self._collect(paths)
             while paths:
@@ -42,12 +49,12 @@ class Jobs:
     def _collect(self, paths: deque[str]) -> bytes:
         deadline = time.monotonic() + self._patience
         poll = f"{paths[0]}?wait={min(_POLL_SECONDS, self._patience):g}"
-        while (job := json.loads(self._send("GET", poll)))["state"] not in ("done", "failed"):
-            if job["state"] == "queued" and time.monotonic() > deadline:
+        while (job := _status(self._send("GET", poll))).state not in ("done", "failed"):
+            if job.state == "queued" and time.monotonic() > deadline:
                 raise UnavailableError(
                     f"no worker took the job within {self._patience:.0f} s; is `careveil cloud worker` running?"
                 )
-        reply = self._send("GET", f"{paths[0]}/result", again=job["state"] == "done")
+        reply = self._send("GET", f"{paths[0]}/result", again=job.state == "done")
         # Before anything is decrypted, so that nothing the cloud sees can depend on a decryption.
         self._delete([paths.popleft()])
         return reply
@@ -60,3 +67,10 @@ class Jobs:
     def _send(self, method: str, path: str, body: bytes = b"", kind: Kind = "control", again: bool = True) -> bytes:
         send = partial(self._uplink.send, method, path, body, kind=kind, study=self._study, timeout=120)
         return patiently(send, self._patience if again else 0)
+
+
+def _status(answer: bytes) -> _Status:
+    try:
+        return msgspec.json.decode(answer, type=_Status)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise InputError("the cloud's answer is not the status of a job") from None

@@ -149,7 +149,12 @@ class Rounds:
             raise
         except Exception:
             self._survive_fault()
-            return self._read([]).participant.contribute(task.request, **asked)
+            nobody = self._read([]).participant
+            try:
+                return nobody.contribute(task.request, **asked)
+            except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
+                # With no patients it is the request that is at fault, and asking again would bring the same one.
+                raise InputError("the cloud's request does not fit the study's learner") from error
         self._warn(cohort.warnings)
         return contribution
 

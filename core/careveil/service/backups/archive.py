@@ -16,7 +16,7 @@ import zstandard
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack
 
 from careveil.errors import InputError
 
@@ -30,6 +30,7 @@ _SCRYPT_COST = 2**16
 _SALT_BYTES = 16
 _NONCE_BYTES = 12
 _LONGEST_FRAME = 2**31 - 1
+_FOREIGN = "the backup opens, but Careveil did not write what it holds"
 
 
 class Stored(Struct):
@@ -103,7 +104,10 @@ class Archive:
         if (version := int.from_bytes(self._header[len(MARK) :][:2])) != VERSION:
             raise InputError(f"this Careveil reads backups of version {VERSION}, found {version}")
         self._cipher = _cipher(passphrase, self._header[-_SALT_BYTES:])
-        [self.contents] = [part for part in self.parts() if isinstance(part, Contents)]
+        found = [part for part in self.parts() if isinstance(part, Contents)]
+        if len(found) != 1:
+            raise InputError(_FOREIGN)
+        self.contents = found[0]
 
     def parts(self) -> Iterator[Part]:
         self._file.seek(len(self._header))
@@ -118,7 +122,11 @@ class Archive:
             except InvalidTag:
                 cause = "" if number else "the passphrase is wrong, or "
                 raise InputError(f"{cause}the backup is damaged") from None
-            if isinstance(part := decoder.decode(zstandard.decompress(packed)), _End):
+            try:
+                part = decoder.decode(zstandard.decompress(packed))
+            except (DecodeError, UnicodeDecodeError, RecursionError, zstandard.ZstdError):
+                raise InputError(_FOREIGN) from None
+            if isinstance(part, _End):
                 return
             yield part
 

@@ -62,6 +62,8 @@ def _files_restored(archive: Archive, directory: Path, with_outside: bool) -> It
             path, contents = directory / name, (piece.content for piece in group)
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise InputError(f"the backup names a file outside the node's directory: {name}")
+            if "\0" in name:
+                raise InputError("the backup names a file that no system can hold")
             if name.startswith(f"{OUTSIDE}/") and not with_outside:
                 continue
             if not path.exists():
