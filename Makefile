@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))) \
 	$(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
 
-.PHONY: demo test test-servers lint soak fuzz bench bench-peers papers images proto migration lock
+.PHONY: demo test test-servers lint soak fuzz fuzz-inputs fuzz-apis fuzz-properties bench bench-peers papers images proto migration lock
 
 demo: $(VENV)/with-
 	$(BIN)/careveil demo $(ARGS)
@@ -14,7 +14,7 @@ test: $(VENV)/with-$(EXTRAS)
 	$(BIN)/pytest -n auto --dist loadgroup -m "not soak" $(ARGS)
 
 # The tests that touch a database or a broker, again on PostgreSQL and Redis.
-STORING := tests/core/service tests/cloud tests/edge \
+STORING := tests/core/service tests/cloud tests/edge tests/fuzz/test_apis.py \
 	$(addprefix tests/gateway/,fhir/test_api.py identity intake/test_versions.py devices oversight paper patients test_durability.py)
 
 test-servers: $(VENV)/with-$(EXTRAS)
@@ -29,8 +29,20 @@ lint: $(VENV)/with-lint,test
 soak: $(VENV)/with-$(EXTRAS)
 	$(BIN)/pytest -m soak --timeout 3600 $(ARGS)
 
-fuzz: $(VENV)/with-$(EXTRAS)
-	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n auto --dist loadgroup -m hypothesis --timeout 3600 $(ARGS)
+FUZZ_SECONDS ?= 600
+CONFINED := tests/fuzz/confined .cache/fuzz
+
+fuzz: fuzz-inputs fuzz-apis fuzz-properties
+
+fuzz-inputs: $(VENV)/with-test,fuzz
+	$(CONFINED) $(BIN)/python -m tests.fuzz .cache/fuzz --seconds $(FUZZ_SECONDS) $(TARGETS)
+
+fuzz-apis: $(VENV)/with-$(EXTRAS)
+	set -e; for database in sqlite postgresql; do HYPOTHESIS_PROFILE=fuzz $(CONFINED) $(BIN)/pytest -p no:cacheprovider \
+		--database $$database --timeout 3600 tests/fuzz/test_apis.py tests/fuzz/test_forms.py $(ARGS); done
+
+fuzz-properties: $(VENV)/with-$(EXTRAS)
+	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n auto --dist loadgroup -m hypothesis --ignore tests/fuzz --timeout 3600 $(ARGS)
 
 bench: $(VENV)/with-test,neural
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
