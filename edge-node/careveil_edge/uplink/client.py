@@ -11,7 +11,7 @@ import httpx
 from sqlalchemy import Connection
 
 from careveil import trust
-from careveil.errors import CareveilError, ConflictError, RefusedError
+from careveil.errors import CareveilError, ConflictError, InputError, RefusedError
 from careveil.service.client import checked, unanswered
 from careveil.service.tls import authorities
 from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys, Succession
@@ -135,6 +135,8 @@ class Uplink:
         except httpx.TransportError as error:
             self._joined = None
             raise unanswered("cloud", url, error, "`ca_file` under [edge.uplink]") from None
+        except httpx.InvalidURL:
+            raise InputError("the cloud's address, or a name that the cloud gave, cannot be part of a URL") from None
         except CareveilError:
             self._joined = None
             raise
