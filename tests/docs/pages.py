@@ -43,19 +43,22 @@ careveil() {
 """
 
 
-def run_page(page, folder, *, skip=(), replace=None, given="", seconds=280):
+def run_page(page, folder, *, skip=(), replace=None, given="", setup="", seconds=280):
     """Run the page's `sh` and `python` blocks in `folder`, fail at the first error, and return all that they printed.
 
     A block with `title="NAME"` is saved as that file. Python blocks with no other block between them share a process,
     which starts with the code in `given`. `site serve` and `cloud serve` go to the background once they listen, and
     are stopped at the end.
 
+    `setup` is shell code for what the page takes to be running already.
+
     A block that holds any text in `skip` is left out, and `replace` fills in placeholders. Each must match something.
     """
     found = [block for block in blocks(page) if block.title or block.language in ("sh", "python")]
     for text in (*skip, *(replace or {})):
         assert any(text in block.text for block in found), f"no block of {page} holds {text!r}"
-    script = SHELL + _script(page, [block for block in found if not any(text in block.text for text in skip)], given)
+    kept = [block for block in found if not any(text in block.text for text in skip)]
+    script = "\n".join([SHELL, setup, _script(page, kept, given)])
     shift = _free_ports() - PORTS.start
     script = re.sub(
         r"(?:(?<=:)|(?<=port )|(?<=port = ))\d{4}\b",

@@ -10,12 +10,14 @@ from careveil_cli.main import cli
 from tests.docs.markdown import PAGES, blocks, code_spans
 
 PLACEHOLDER = re.compile(r"[A-Z][A-Z_]*|.*[$…].*|\.\.\.")
+SUBSTITUTION = re.compile(r"\$\(([^()\n]*)\)")
 UNWRITTEN = ("…", "...")
 
 
 def calls(text):
     """The words after each `careveil` in some shell code, up to the next operator."""
-    for line in re.sub(r"\s2>", " >", text.replace("\\\n", " ")).splitlines():
+    text = re.sub(r"\s2>", " >", text.replace("\\\n", " "))
+    for line in (*SUBSTITUTION.findall(text), *SUBSTITUTION.sub("$OUTPUT", text).splitlines()):
         for call in re.finditer(r"(?:^|(?<=[\s(]))(?<!-n )careveil +(?=[a-z-])([^|;&<>()#`]*)", line):
             yield shlex.split(call[1].replace("[", "").replace("]", ""))
 
@@ -75,7 +77,7 @@ def test_every_command_line_parses(page):
         "careveil predict a.model",
         "careveil predict a.model b.csv c.csv",
         "careveil simulate s.yaml --site a.csv \\\n --out m --learner magic",
-        "TOKEN=$(careveil site token north ana --role)",
+        'curl -H "Bearer $(careveil site token north ana --role)"',
     ],
 )
 def test_a_stale_command_is_found(line):
