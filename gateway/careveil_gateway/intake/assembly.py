@@ -213,6 +213,8 @@ class Assembly:
         pseudonym = part.receipts[person.position] = register.enrol(handles, person.born)
         self._retire(merged_before)
         self._claims.enrolled(person.subject, pseudonym)
+        for alias in handles.references:
+            self._claims.arrived(alias, pseudonym)
         if person.born:
             register.describe(pseudonym, born=person.born)
         if person.name or not self._keep_names:
@@ -319,7 +321,9 @@ class Assembly:
 
     def _holder(self, entry: Entry, facts: list[Fact], scope: str) -> Holder:
         handles = self.register.handles(entry.subject, scope)
-        patient = self.register.resolve(handles) or next((WAITING + alias for alias in handles.aliases), "")
+        # Resolving a record number stores the link back, which a record with no facts must not do.
+        known = self.register.resolve(handles) if facts or not handles.numbers else next(iter(handles.numbers))
+        patient = known or next((WAITING + alias for alias in handles.aliases), "")
         return of_record(self.register.survivor(patient), entry.statements, facts)
 
     def _owner(self, entry: Entry, scope: str) -> str:

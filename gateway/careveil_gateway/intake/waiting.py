@@ -10,7 +10,8 @@ from sqlalchemy import Connection, delete, func, select
 from careveil.facts import Consent, Record
 from careveil_gateway.devices.totals import Day
 from careveil_gateway.identity.keys import Keys
-from careveil_gateway.intake.tables import waiting
+from careveil_gateway.intake.holders import WAITING
+from careveil_gateway.intake.tables import holders, waiting
 from careveil_gateway.rows import delete_rows, rows_with, write_rows
 
 _RELEASED_AT_ONCE = 20_000
@@ -34,6 +35,8 @@ def expire(connection: Connection, days: float) -> int:
     """Delete the records and readings that have waited longer than this, and count them."""
     is_old = waiting.c.since < time.time() - days * 86_400
     if count := connection.scalars(select(func.count(waiting.c.key.distinct())).where(is_old)).one():
+        unknown = select(WAITING + waiting.c.alias).where(is_old)
+        connection.execute(delete(holders).where(holders.c.patient.in_(unknown)))
         connection.execute(delete(waiting).where(is_old))
     return count
 

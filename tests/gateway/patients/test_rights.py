@@ -207,3 +207,12 @@ def test_a_record_waits_90_days_and_an_objection_for_ever(hospital, monkeypatch,
     assert ("waiting 90 days" in hospital.call("/api/v1/rejects", None, Role.SITE_ADMIN, method="GET").text) == (
         not weights
     )
+
+
+def test_a_record_that_gives_no_fact_leaves_no_trace_of_an_erased_patient(hospital):
+    hospital.send(observation(code="0-0"))
+    hospital.send(patient())
+    ask(hospital, "erase")
+    assert count(hospital, holders.c.name) == 0
+    hospital.send(observation(id="o2", code="0-0", subject={"identifier": ANN}))
+    assert count(hospital, people.c.link) == 0
