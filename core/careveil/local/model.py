@@ -1,4 +1,4 @@
-"""A fitted local model. It needs scikit-learn only if one of its estimators is neither linear nor made of trees."""
+"""A fitted local model. It needs scikit-learn only if one of its estimators is AdaBoost or naive Bayes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,10 +11,12 @@ from scipy import special
 from careveil.errors import InputError
 from careveil.explanations import shapley
 from careveil.features.population import Population
+from careveil.local.kept_rows import KeptRows
 from careveil.model import Model
 from careveil.model.arrays import Floats, Indices
 
-_BLOCK = 1024
+Form = Literal["model", "rows", "skops"]
+
 _TRUSTED = ["sklearn.tree._tree.Tree"]
 """What the candidates are made of, beyond the types that skops trusts itself."""
 
@@ -42,7 +44,7 @@ class Estimator:
     """Gives one answer: `slope` times its score plus `intercept` is the log-odds, or the change from the baseline."""
 
     learner: str
-    form: Literal["model", "skops"]
+    form: Form
     content: bytes
     slope: float
     intercept: float
@@ -60,15 +62,15 @@ class Estimator:
     def scores(self) -> Callable[[Floats], Floats]:
         if self._model:
             return self._model.scores
+        if self.form == "rows":
+            kept = KeptRows.from_bytes(self.content)
+            return lambda rows: kept.scores(rows)[:, None]
         import skops.io
 
         if not set(skops.io.get_untrusted_types(data=self.content)).issubset(_TRUSTED):
             raise InputError("a local model's file holds something other than a scikit-learn estimator")
         fitted = skops.io.loads(self.content, trusted=_TRUSTED)
-        # In blocks, since a kernel takes a number for each row and each row that it has kept.
-        return lambda rows: np.hstack(
-            [scores_of(fitted, rows[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK)]
-        )[:, None]
+        return lambda rows: scores_of(fitted, rows)[:, None]
 
     def shares(self, row: Floats, reference: Floats, players: Indices) -> shapley.Shares:
         if self._model and (exact := shapley.of_scores(self._model, row, reference, players)) is not None:
@@ -111,13 +113,8 @@ class LocalModel:
 
 def scores_of(fitted: Any, design: Floats) -> Floats:
     """What a scikit-learn estimator says, as one number a row that rises with the outcome."""
-    if hasattr(fitted, "support_vectors_"):
-        # Several times quicker than libsvm's own loop.
-        from sklearn.metrics.pairwise import rbf_kernel
-
-        return np.asarray(
-            rbf_kernel(design, fitted.support_vectors_, fitted.gamma) @ fitted.dual_coef_[0] + fitted.intercept_
-        )
+    if kept := KeptRows.of(fitted):
+        return kept.scores(design)
     if hasattr(fitted, "decision_function"):
         return np.asarray(fitted.decision_function(design))
     return np.asarray(fitted.predict_proba(design)[:, -1] if hasattr(fitted, "classes_") else fitted.predict(design))

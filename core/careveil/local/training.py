@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from careveil.features.inputs import feature_numbers, inputs_of
 from careveil.features.population import Population
 from careveil.local import candidates, selection
 from careveil.local.candidates import Candidate
-from careveil.local.model import Design, Estimator, LocalModel, scores_of
+from careveil.local.kept_rows import KeptRows
+from careveil.local.model import Design, Estimator, Form, LocalModel, scores_of
 from careveil.local.selection import Examples
 from careveil.model import Affine, Model
 from careveil.model.arrays import Floats, Indices
@@ -74,12 +75,14 @@ def _estimator(answer: Answer, examples: Examples, only: Sequence[str | None]) -
     return estimator, [trial.model_copy(update={"error": trial.error * unit}) for trial in chosen.trials]
 
 
-def _file(candidate: Candidate, fitted: Any, columns: int) -> tuple[Literal["model", "skops"], bytes]:
+def _file(candidate: Candidate, fitted: Any, columns: int) -> tuple[Form, bytes]:
     if candidate.name == "dummy":
         constant = Affine(np.zeros((1, columns)), scores_of(fitted, np.zeros((1, columns))))
         return "model", Model.from_layers([constant], _UNBOUNDED).to_bytes()
     if candidate.is_plain:
         return "model", Model.from_estimator(fitted, _UNBOUNDED).to_bytes()
+    if kept := KeptRows.of(fitted):
+        return "rows", kept.to_bytes()
     import skops.io
 
     return "skops", skops.io.dumps(fitted)

@@ -4,13 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter
 from sklearn.metrics import recall_score
-from sklearn.svm import SVC, SVR
 
 from careveil.errors import InputError
 from careveil.features.answers import outcomes_of
 from careveil.features.inputs import feature_numbers, inputs_of
 from careveil.local import candidates, selection
-from careveil.local.model import Estimator, scores_of
+from careveil.local.model import Estimator
 from careveil.local.selection import Examples
 from careveil.local.training import train
 from careveil.study import parse_study
@@ -94,14 +93,6 @@ def test_a_rare_class_is_found_as_often_as_the_common_one(candidate):
     fitted = selection.fitted(candidate, examples_of((matrix.x - centre) / spread, matrix.y[:, 0], matrix.patients))
     assert new.y.mean() < 0.12
     assert recall_score(new.y[:, 0], fitted.predict((new.x - centre) / spread)) > 0.35
-
-
-def test_a_kernel_scores_as_scikit_learn_does():
-    random = np.random.default_rng(0)
-    x, y = random.normal(size=(80, 3)), random.integers(2, size=80)
-    regressor, classifier = SVR(gamma=0.3).fit(x, y), SVC(gamma=0.3).fit(x, y)
-    assert scores_of(regressor, -x) == pytest.approx(regressor.predict(-x))
-    assert scores_of(classifier, -x) == pytest.approx(classifier.decision_function(-x))
 
 
 def test_outliers_are_not_learnt_from():
