@@ -41,6 +41,7 @@ WHO_MAY_CALL = {
         **AUDIT,
     },
     "edge": {
+        "GET /api/v1/user": " ".join(Role),
         "* /api/v1/facts|/api/v1/tables*|/api/v1/patients/*/export": "gateway",
         "DELETE /api/v1/patients/<pseudonym>": "gateway",
         "GET /api/v1/patients/*/predictions": "clinician gateway",
@@ -104,7 +105,7 @@ class World:
 
     def callers(self, section):
         """By name, a token or a function that signs a request."""
-        tokens = self.services[section].tokens
+        tokens = self.services["edge" if section == "dashboard" else section].tokens
         return {
             "nobody": None,
             "expired": tokens.issue("late", Role, timedelta(seconds=-1)),
@@ -151,7 +152,7 @@ def world(tmp_path_factory):
 
 
 def is_turned_away(response):
-    return response.status_code in (401, 403) or response.headers.get("Location") == "/sign-in"
+    return response.status_code in (401, 403) or response.headers.get("Location", "").partition("?")[0] == "/sign-in"
 
 
 @pytest.mark.parametrize("section", WHO_MAY_CALL)

@@ -2,6 +2,7 @@ import ipaddress
 import select
 import socket
 import socketserver
+import ssl
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +16,7 @@ from careveil.errors import RefusedError, UnavailableError
 from careveil.trust import check_cloud_address
 from careveil_cloud.sites.enrolment import invite
 from careveil_edge.service import Edge
+from careveil_edge.uplink.connections import connect
 from careveil_edge.uplink.record import list_sent
 from tests.consortium import read
 
@@ -125,3 +127,13 @@ def test_a_private_authority_is_trusted_only_when_it_is_named(consortium, make_n
     assert north.uplink.join(invitation, "admin").site == "north"
     wary.close()
     north.close()
+
+
+def test_the_kernel_gives_up_a_silent_connection_whatever_the_requests_timeout(consortium):
+    with (
+        connect(ssl.create_default_context(), None) as client,
+        client.stream("GET", f"{consortium.cloud.settings.base_url}/healthz") as answer,
+    ):
+        link = answer.extensions["network_stream"].get_extra_info("socket")
+        assert link.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert link.getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) == 30_000
