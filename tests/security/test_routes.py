@@ -152,7 +152,10 @@ def world(tmp_path_factory):
 
 
 def is_turned_away(response):
-    return response.status_code in (401, 403) or response.headers.get("Location", "").partition("?")[0] == "/sign-in"
+    return response.status_code in (401, 403) or response.headers.get("Location") in (
+        "/sign-in",
+        "/sign-in?notice=unsaved",
+    )
 
 
 @pytest.mark.parametrize("section", WHO_MAY_CALL)

@@ -70,7 +70,7 @@ def unanswered(name: str, url: str, error: httpx.TransportError, ca_setting: str
     elif isinstance(error, httpx.ConnectError | httpx.ProxyError):
         cause = str(error)
     else:
-        cause = "it fell silent" if isinstance(error, httpx.TimeoutException) else "the connection broke"
+        cause = "it fell silent" if isinstance(error, httpx.TimeoutException) else "the connection was lost"
     return UnavailableError(f"the {name} does not answer at {url} ({cause})")
 
 
