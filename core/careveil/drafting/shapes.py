@@ -74,7 +74,7 @@ def missing_codes(values: Floats, patients: Ints, used: Collection[int] = ()) ->
 
     Many patients must have one, unless it is among those `used` in other columns.
     """
-    held = {code: len(np.unique(patients[values == code])) for code in MISSING_CODES}
+    held = {code: np.count_nonzero(np.bincount(patients[values == code])) for code in MISSING_CODES}
     codes = [code for code, count in held.items() if count >= (1 if code in used else MIN_PATIENTS)]
     rest = values[~np.isnan(values) & ~np.isin(values, codes)]
     if not codes or not len(rest):

@@ -72,7 +72,8 @@ def declared(grid: Grid, separator: str | None, spelling: Spelling, columns: Col
         own, table, _ = _evidence(grid, doubt, separator)
         stated = getattr(spelling, doubt.option)
         ways = (np.full_like(doubt.presumed, doubt.ways.index(stated)) if stated else doubt.presumed)[grid.index]
-        shown = own if stated else np.where(own.any(axis=0), own, table[:, None])
+        # A statement outweighs other columns only if they disagree among themselves.
+        shown = np.where(own.any(axis=0), own, table[:, None] & (not (stated and table.all())))
         backed, opposed = np.where(ways, shown[1], shown[0]), np.where(ways, shown[0], shown[1])
         if not stated:
             backed |= doubt.plain[grid.index]
@@ -80,7 +81,7 @@ def declared(grid: Grid, separator: str | None, spelling: Spelling, columns: Col
         if (refused := chosen & (opposed | ~(backed | bool(stated)))).any():
             row, column = np.unravel_index(refused.argmax(), refused.shape)
             advice = (
-                f"other cells of the column do not fit --{doubt.option} {stated}"
+                f"other cells do not fit --{doubt.option} {stated}"
                 if stated
                 else f"say which with --{doubt.option} {' or '.join(doubt.ways)}"
             )

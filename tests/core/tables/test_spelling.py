@@ -108,3 +108,8 @@ def test_a_file_gives_the_clean_result_or_asks_for_its_spelling(tmp_path, rows, 
 def test_a_spelling_that_the_column_contradicts_is_refused(tmp_path):
     with pytest.raises(InputError, match=r'"dose", data row 2: .* do not fit --decimal comma'):
         trained_on(saved(tmp_path / "t.csv", CLEAN), Spelling(decimal="comma"))
+
+
+def test_so_is_one_that_the_other_columns_contradict(tmp_path):
+    with pytest.raises(InputError, match="do not fit --decimal comma"):
+        trained_on(saved(tmp_path / "t.csv", respelt(BRITISH, "1234 1.234 12")), Spelling(decimal="comma"))
