@@ -14,7 +14,7 @@ test: $(VENV)/with-$(EXTRAS)
 	$(BIN)/pytest -n auto --dist loadgroup -m "not soak" $(ARGS)
 
 # The tests that touch a database or a broker, again on PostgreSQL and Redis.
-STORING := tests/core/service tests/cloud tests/edge tests/fuzz/test_apis.py \
+STORING := tests/core/service tests/cloud tests/edge tests/security/test_replay.py tests/fuzz/test_apis.py \
 	$(addprefix tests/gateway/,fhir/test_api.py identity intake/test_versions.py devices oversight paper patients test_durability.py)
 
 test-servers: $(VENV)/with-$(EXTRAS)
