@@ -95,11 +95,8 @@ def register(store: str, study: str) -> Response:
     with cloud.database.read() as connection:
         contents.find(connection, site, store)
     model = messages.read(request.get_data(), messages.Registration)
-    sealed, upload, keys = (
-        model.sealed,
-        trust.parse(KeyUpload, model.weights),
-        KeySet(site, key_sets.id_of(model.weights)),
-    )
+    sealed, upload = model.sealed, trust.parse(KeyUpload, model.weights)
+    keys = KeySet(site, key_sets.id_of(model.weights))
     name, user, digest = _model_name(study, site), f"site:{site}", hashlib.sha256(sealed).hexdigest()
     if not (0 < len(sealed) <= _LARGEST_MODEL and upload.own_circuit):
         raise InputError(

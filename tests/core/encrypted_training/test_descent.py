@@ -251,6 +251,7 @@ def test_a_target_that_never_varies_stops_the_run():
         ({"learner": {"name": "mlp", "network": {"hidden": [12]}}}, "2, 4, 8"),
         ({"learner": {"name": "mlp", "network": {"activation": "relu"}}}, "square"),
         ({"targets": {"event": {"categories": list(range(17))}}}, "16 scores"),
+        ({"targets": {"event": {"time_column": "days", "times": [365]}}}, '"event" is neither'),
     ],
 )
 def test_what_cannot_be_trained_is_refused_with_the_reason(changes, why):
