@@ -9,11 +9,14 @@ from careveil.errors import CareveilError
 from tests.fuzz import targets
 
 FINDINGS = Path(__file__).with_name("findings")
+NAMES = sorted({*targets.TARGETS, *(path.name for path in FINDINGS.glob("[!.]*"))})
 
 
 @pytest.mark.embedded
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", sorted({*targets.TARGETS, *(path.name for path in FINDINGS.glob("[!.]*"))}))
+@pytest.mark.parametrize(
+    "name", [pytest.param(it, marks=[pytest.mark.threshold] * ("threshold" in it)) for it in NAMES]
+)
 def test_seeds_are_taken_and_findings_stay_mended(name, tmp_path):
     with targets.opened(name, tmp_path) as (takers, seeds):
         for way, contents in seeds.items():

@@ -3,11 +3,15 @@
 The first site publishes a public key; the others each make one on the same random polynomial; their sum is the joint
 key. A total is opened by a partial decryption from every site, each flooded with noise so that it hides the share.
 The vectors are masked as well, so a site that helps to decrypt something other than the total still reveals nothing.
+
+OpenFHE's loader believes the sizes that it reads. So foreign bytes reach it only if all but their coefficients and
+their key's tag is exactly what an honest party would have written.
 """
 
+import re
 from collections.abc import Callable
 from functools import cache, reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,6 +32,15 @@ except ImportError:
 PLAIN_MODULUS = 2147352577
 LIMB_BITS = 22
 """MAX_SITES limbs of this size add up to a quarter of the plain modulus at most."""
+
+Kind = Literal["key", "share", "ciphertext", "partial decryption"]
+Outline = tuple[bytes, ...]
+_READERS: dict[Kind, Callable[[bytes, Any], Any]] = {
+    "key": openfhe.DeserializePublicKeyString,
+    "share": openfhe.DeserializePrivateKeyString,
+    "ciphertext": openfhe.DeserializeCiphertextString,
+    "partial decryption": openfhe.DeserializeCiphertextString,
+}
 
 
 @cache
@@ -52,24 +65,58 @@ def _save(item: Any) -> bytes:
     return bytes(openfhe.Serialize(item, openfhe.BINARY))
 
 
-def _load(read: Callable[[bytes, Any], Any], data: bytes) -> Any:
-    ours = context()
-    try:
-        item = read(data, openfhe.BINARY)
-    except (RuntimeError, ValueError, MemoryError):
-        item = None
-    if item is None or item.GetCryptoContext() is not ours:
-        raise InputError("a threshold message holds something that is not a key or ciphertext of this scheme")
-    return item
+def _outline(data: bytes) -> Outline:
+    """What stands between the vectors of coefficients, without the key's tag."""
+    size, pieces, at = context().GetRingDimension(), [], 0
+    # A vector's length follows a mark that it is there, and in the first vector the version of its class.
+    start = re.compile(rb"\x40\x01(?:\0\0\0\0)?" + re.escape(size.to_bytes(8, "little")))
+    while (found := start.search(data, at)) and found.end() + 8 * size <= len(data):
+        pieces.append(data[at : found.end()])
+        at = found.end() + 8 * size
+    return tuple(re.sub(rb"[0-9a-f]{32}", b"0" * 32, piece) for piece in (*pieces, data[at:]))
+
+
+@cache
+def _honest_outlines() -> dict[Kind, set[Outline]]:
+    """From a rehearsal, since what OpenFHE writes depends on how an object came about."""
+    ours, outlines = context(), dict[Kind, set[Outline]]()
+
+    def sent(kind: Kind, item: Any) -> Any:
+        outlines.setdefault(kind, set()).add(_outline(data := _save(item)))
+        return _READERS[kind](data, openfhe.BINARY)
+
+    first = ours.KeyGen()
+    alone, share = sent("key", first.publicKey), sent("share", first.secretKey)
+    second = ours.MultipartyKeyGen(alone, fresh=True)
+    joint = ours.MultiAddPubKeys(alone, sent("key", second.publicKey), "joint")
+    shares = share, sent("share", second.secretKey)
+    for key in (sent("key", alone), sent("key", joint)):
+        fresh = ours.Encrypt(key, ours.MakeCoefPackedPlaintext([0]))
+        total = sent("ciphertext", fresh)
+        ours.EvalAddInPlace(total, sent("ciphertext", fresh))
+        total = sent("ciphertext", total)
+        for decrypt, held in zip((ours.MultipartyDecryptLead, ours.MultipartyDecryptMain), shares, strict=True):
+            sent("partial decryption", *decrypt([total], held))
+    return outlines
+
+
+def _load(kind: Kind, data: bytes) -> Any:
+    if _outline(data) not in _honest_outlines()[kind]:
+        raise InputError(f"a threshold message holds something that is not a {kind} of this scheme")
+    return _READERS[kind](data, openfhe.BINARY)
 
 
 def _public_key(terms: Terms, parts: Parts) -> Any:
-    return _load(openfhe.DeserializePublicKeyString, *expect(parts, 1))
+    return _load("key", *expect(parts, 1))
 
 
-def _ciphertexts(terms: Terms, parts: Parts) -> list[Any]:
+def _ciphertexts(terms: Terms, parts: Parts, kind: Kind = "ciphertext") -> list[Any]:
     count = -(-terms.length * limb_count(LIMB_BITS) // context().GetRingDimension())
-    return [_load(openfhe.DeserializeCiphertextString, part) for part in expect(parts, count)]
+    return [_load(kind, part) for part in expect(parts, count)]
+
+
+def _partial_decryptions(terms: Terms, parts: Parts) -> list[Any]:
+    return _ciphertexts(terms, parts, "partial decryption")
 
 
 def _first_share(turn: Turn) -> tuple[Parts, Parts]:
@@ -108,14 +155,14 @@ def _add(terms: Terms, answers: list[Parts]) -> Parts:
 
 
 def _decrypt_partly(turn: Turn) -> tuple[Parts, Parts]:
-    share = _load(openfhe.DeserializePrivateKeyString, turn.held(2)[0])
+    share = _load("share", turn.held(2)[0])
     first = turn.site == turn.terms.sites[0]
     decrypt = context().MultipartyDecryptLead if first else context().MultipartyDecryptMain
     return [_save(part) for part in decrypt(_ciphertexts(turn.terms, turn.request), share)], turn.secrets
 
 
 def _fuse(terms: Terms, answers: list[Parts]) -> Parts:
-    by_ciphertext = zip(*(_ciphertexts(terms, parts) for parts in answers), strict=True)
+    by_ciphertext = zip(*(_partial_decryptions(terms, parts) for parts in answers), strict=True)
     limbs = [context().MultipartyDecryptFusion(list(parts)).GetCoefPackedValue() for parts in by_ciphertext]
     return pack(join(np.array(limbs, np.int64).ravel(), LIMB_BITS, terms.length))
 
@@ -124,5 +171,5 @@ STAGES = (
     Stage("first-share", _first_share, _public_key, pass_on, first_site_only=True),
     Stage("shares", _share, _public_key, _joint_key),
     Stage(CONTRIBUTE, _contribute, _ciphertexts, _add),
-    Stage("open", _decrypt_partly, _ciphertexts, _fuse),
+    Stage("open", _decrypt_partly, _partial_decryptions, _fuse),
 )
