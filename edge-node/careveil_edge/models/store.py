@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, delete, insert, select, update
 
 from careveil import trust
@@ -22,6 +22,7 @@ from careveil_edge.models.tables import models
 if TYPE_CHECKING:
     from careveil_edge.service import Edge
 
+_PROVENANCE = TypeAdapter(dict[str, Any])
 MODELS_CHANGED = "models-changed"
 """The kind of job that is asked for whenever a model comes, goes or changes its version."""
 
@@ -109,6 +110,10 @@ def verify(cloud_key: bytes, wanted: Listed, download: Download) -> Release:
     found = (wanted.name, wanted.version, hashlib.sha256(download.content).hexdigest())
     if (release.name, release.version, release.sha256) != found:
         raise refusal
+    try:
+        _PROVENANCE.validate_json(release.provenance)
+    except ValidationError:
+        raise InputError(f"the provenance of {wanted.name} is not a JSON object") from None
     if release.serving == "download":
         Model.from_bytes(download.content)
     return release
