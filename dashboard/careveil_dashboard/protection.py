@@ -8,8 +8,9 @@ from datetime import timedelta
 from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
-from flask import Flask, Response, request, session
+from flask import Flask, Response, redirect, request, session, url_for
 from flask.sessions import SecureCookieSessionInterface
+from flask.typing import ResponseReturnValue
 from itsdangerous import BadSignature
 
 from careveil.errors import InputError
@@ -73,10 +74,13 @@ def _csrf_token() -> str:
     return str(session.setdefault("csrf", secrets.token_urlsafe(24)))
 
 
-def _check_csrf() -> None:
+def _check_csrf() -> ResponseReturnValue | None:
     if request.method in ("GET", "HEAD", "OPTIONS") or request.endpoint is None:
-        return
+        return None
     # The header also stops a page on another port or subdomain, which could have planted a cookie of its own.
     from_here = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    if from_here and "csrf" not in session:
+        return redirect(url_for("sign_in.form", notice="unsaved"), 303)
     if not (from_here and secrets.compare_digest(request.form.get("csrf", "").encode(), _csrf_token().encode())):
         raise InputError("this form has expired, or came from another site; open the page again")
+    return None

@@ -27,7 +27,7 @@ OUTCOMES = {
 }
 DECISIONS = {"waiting": "Waiting", "accepted": "Approved", "declined": "Declined"}
 SOURCES = {
-    "federated": "Federated",
+    "federated": "Learnt across hospitals",
     "hosted": "Hosted in the cloud",
     "encrypted": "This hospital's, trained encrypted",
     "local": "This hospital's own",

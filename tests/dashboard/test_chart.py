@@ -73,3 +73,7 @@ def test_a_treatment_is_cut_at_the_edge_and_one_that_goes_on_stops_at_today():
 )
 def test_wording(write, value, text):
     assert write(value) == text
+
+
+def test_an_axis_is_not_widened_past_the_end_of_its_scale():
+    assert Axis.around([84, 98], 25, 100) == (70, 100)

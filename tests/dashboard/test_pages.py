@@ -46,7 +46,7 @@ def test_both_services_audit_a_page_under_the_clinicians_name(hospital, visit):
 def test_the_page_of_a_patient_who_has_died_has_no_alert_and_no_prediction(hospital, visit):
     page = words(visit(hospital).get(f"/patients/{hospital.pseudonym(hospital.dead)}"))
     assert "This patient has died" in page
-    assert not any(text in page for text in ("if unchanged", "New or worse", "Overdue"))
+    assert not any(text in page for text in ("in 3 months", "New or worse", "Overdue"))
 
 
 @pytest.mark.parametrize(
@@ -88,9 +88,9 @@ def test_a_patient_page_from_an_empty_site_to_a_prediction(new_hospital, hospita
     clinic.send(Record("answers", "", pseudonym, facts))
     page = words(client.get(path))
     assert "Fatigue ↓ Lower is better New or worse" in page
-    assert re.search("Latest 60 ↑ 40 worse since Mar 2020 Predicted 57 in 3 months [^↑↓]*60 if unchanged", page)
+    assert re.search("Latest 60 ↑ 40 worse since Mar 2020 Predicted 57 in 3 months [^↑↓]*from 60 now", page)
     assert "Latest 60 ↑ 40 better since Mar 2020" in page
-    assert "filled in Pain, latest; Insomnia, latest" in page
+    assert "so estimated Pain, latest; Insomnia, latest" in page
     assert "not a certified medical device" in page
     assert "does not yet reflect it for 1 patient." in words(client.get("/"))
 
@@ -99,10 +99,10 @@ def test_without_the_edge_node_or_the_gateway_a_page_says_so(new_hospital, visit
     new_hospital.clinic.admit("0123456789", 60)
     new_hospital.clinic.work()
     new_hospital.serve("dashboard")
-    client = visit(new_hospital)
-    page = client.get("/")
+    page = submit(visit(new_hospital, ""), "/sign-in", token=new_hospital.token())
     assert (page.status_code, "The edge node does not answer" in page.text) == (503, True)
     new_hospital.serve("edge")
+    client = visit(new_hospital)
     for path in ("/", "/patients/0123456789"):
         assert all(text in client.get(path).text for text in ("Names cannot be shown", "Patient 01234567", "Fatigue"))
 

@@ -82,3 +82,10 @@ def test_no_page_may_be_cached_framed_or_load_from_elsewhere(hospital, visit, pa
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
     assert {source for sources in policy.values() for source in sources.split()} == {"'none'", "'self'", "data:"}
     assert headers["Cache-Control"] == "no-store"
+
+
+def test_a_form_sent_after_the_session_has_ended_says_that_nothing_was_saved(hospital, visit):
+    client = visit(hospital)
+    client.cookies.clear()
+    page = client.post(f"/patients/{hospital.pseudonym(hospital.usual)}/follow-up", data={"progress": "contacted"})
+    assert (page.url.path, "nothing was saved" in page.text) == ("/sign-in", True)

@@ -130,6 +130,8 @@ class Finding(Report):
     previous: Observation | None
     predicted: Prediction | None
     """The first prediction that is a problem, or else the nearest."""
+    out_of: float | None = None
+    """The highest score of its scale."""
 
 
 class Standing(Report):

@@ -44,9 +44,10 @@ def worklist() -> ResponseReturnValue:
     session["list"] = url_for(".worklist", show=show, mine=mine, page=min(page, pages))
     if page > pages:
         return redirect(session["list"])
-    named = identities.look_up([standing.patient for standing in found.patients])
+    marked = session.pop("marked", None)
+    named = identities.look_up([it.patient for it in found.patients] + ([marked["patient"]] if marked else []))
     place = {"show": show, "mine": mine, "page": page, "pages": pages, "first": (page - 1) * PAGE + 1}
-    return render_template("worklist.html", found=found, named=named, **place)
+    return render_template("worklist.html", found=found, named=named, marked=marked, **place)
 
 
 @blueprint.post("/search")
@@ -86,8 +87,14 @@ def follow_up(pseudonym: str) -> ResponseReturnValue:
         flash(f"Nothing was changed. {wording.sentence(str(error))}", "warning")
         return redirect(page, 303)
     done = {"contacted": "Marked as contacted", "snoozed": f"Snoozed for {wording.period(new.days)}"}
-    flash(f"{done[new.progress]}. New answers bring the patient back." if new.progress in done else "Undone.")
-    return redirect(session.get("list", "/") if request.form.get("from") == "list" else page, 303)
+    said = f"{done[new.progress]}. New answers bring the patient back." if new.progress in done else "Undone."
+    back = session.get("list", "/") if request.form.get("from") == "list" else page
+    if new.progress in done and back not in (page, url_for(".matches")):
+        # The row leaves the list, so the list says whose it was and offers it back.
+        session["marked"] = {"patient": pseudonym, "answers": new.answers, "said": said}
+    else:
+        flash(said)
+    return redirect(back, 303)
 
 
 @blueprint.post(f"{PATIENT_PATH}/mine")

@@ -46,7 +46,7 @@ def assess(
         observed, predicted = observations(history, issue, last=2), foreseen.get(issue.concept, [])
         if observed or predicted:
             low, high = catalogue[issue.concept].range or (0, 1)
-            finding = _finding(name, issue, observed, predicted, rules.clear_change * (high - low), rules, today)
+            finding = _finding(name, issue, observed, predicted, (low, high), rules, today)
             findings.append((_points(issue, finding) / (high - low), finding))
     findings.sort(key=lambda pair: (_TIER[pair[1].concern], pair[0]), reverse=True)
 
@@ -94,10 +94,11 @@ def _finding(
     issue: Issue,
     observed: list[Observation],
     predicted: list[Prediction],
-    clear_change: float,
+    scale: tuple[float, float],
     rules: Rules,
     today: date,
 ) -> Finding:
+    clear_change = rules.clear_change * (scale[1] - scale[0])
     latest, previous = [*reversed(observed), None, None][:2]
     trouble = next((p for p in predicted if p.value is not None and issue.is_problem(p.value)), None)
     recent = latest if latest and (issue.red_flag or _age(latest.date, today) <= rules.recent_days) else None
@@ -109,7 +110,15 @@ def _finding(
     else:
         concern = Concern.EXPECTED if trouble else Concern.NONE if recent else Concern.UNKNOWN
     nearest = trouble or next(iter(predicted), None)
-    return Finding(issue=name, label=issue.label, concern=concern, latest=latest, previous=previous, predicted=nearest)
+    return Finding(
+        issue=name,
+        label=issue.label,
+        concern=concern,
+        latest=latest,
+        previous=previous,
+        predicted=nearest,
+        out_of=scale[1],
+    )
 
 
 def _points(issue: Issue, finding: Finding) -> float:
