@@ -18,7 +18,7 @@ cloud:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: 500m, memory: 1Gi}
+    requests: {cpu: 100m, memory: 576Mi}
     limits: {cpu: "3", memory: 4Gi}
 
 worker:
@@ -31,7 +31,7 @@ worker:
     metrics: []  # More of a HorizontalPodAutoscaler's, such as the depth of the queue.
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: "1", memory: 1Gi}
+    requests: {cpu: "1", memory: 608Mi}
     limits: {cpu: "1", memory: 3Gi}
 
 postgresql:
@@ -41,7 +41,7 @@ postgresql:
   image: docker.io/library/postgres:17
   storage: 50Gi
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
+    requests: {cpu: 50m, memory: 160Mi}
     limits: {memory: 4Gi}
 
 redis:
@@ -62,7 +62,7 @@ kafka:
   retentionHours: 72
   storage: 10Gi
   resources:
-    requests: {cpu: 200m, memory: 768Mi}
+    requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1536Mi}
 
 keycloak:
@@ -72,7 +72,7 @@ keycloak:
   exposeAdmin: false  # Whether the ingress leads to its admin console too.
   image: quay.io/keycloak/keycloak:26.7.3
   resources:
-    requests: {cpu: 200m, memory: 1Gi}
+    requests: {cpu: 200m, memory: 1312Mi}
     limits: {memory: 2Gi}
 
 ingress:

@@ -6,11 +6,10 @@ postgresql:
   source: none
 gateway:
   resources:
-    requests: {cpu: 100m}
     limits: {cpu: "1"}
 edge:
   storage: 5Gi
   env: {OMP_NUM_THREADS: "1", CAREVEIL_EDGE_WORKER_ELSEWHERE: "false"}
   resources:
-    requests: {cpu: 200m, memory: 768Mi}
+    requests: {cpu: 450m, memory: 768Mi}
     limits: {cpu: "1", memory: 2Gi}

@@ -19,7 +19,7 @@ gateway:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
+    requests: {cpu: 200m, memory: 704Mi}
     limits: {cpu: "2", memory: 2Gi}
 
 edge:
@@ -29,14 +29,14 @@ edge:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1", CAREVEIL_EDGE_WORKER_ELSEWHERE: "true"}
   resources:
-    requests: {cpu: 250m, memory: 384Mi}
+    requests: {cpu: 100m, memory: 320Mi}
     limits: {cpu: "2", memory: 2Gi}
 
 worker:
   image: careveil-worker
   env: {OPENBLAS_NUM_THREADS: "2", OMP_NUM_THREADS: "2"}
   resources:
-    requests: {cpu: 500m, memory: 1280Mi}
+    requests: {cpu: 350m, memory: 1344Mi}
     limits: {cpu: "2", memory: 4Gi}
 
 dashboard:
@@ -47,7 +47,7 @@ dashboard:
   extraEgress: []
   env: {OPENBLAS_NUM_THREADS: "1"}
   resources:
-    requests: {cpu: 100m, memory: 160Mi}
+    requests: {cpu: 50m, memory: 128Mi}
     limits: {cpu: "1", memory: 512Mi}
 
 # Where the edge node, and no other pod, may connect outside. Narrow it to the cloud's address, or the proxy's.
@@ -63,7 +63,7 @@ postgresql:
   image: docker.io/library/postgres:17
   storage: 20Gi
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
+    requests: {cpu: 100m, memory: 224Mi}
     limits: {memory: 2Gi}
 
 kafka:
@@ -75,7 +75,7 @@ kafka:
   retentionHours: 72
   storage: 10Gi
   resources:
-    requests: {cpu: 200m, memory: 768Mi}
+    requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1536Mi}
 
 keycloak:
@@ -85,7 +85,7 @@ keycloak:
   exposeAdmin: true  # Whether the ingress leads to its admin console too.
   image: quay.io/keycloak/keycloak:26.7.3
   resources:
-    requests: {cpu: 200m, memory: 1Gi}
+    requests: {cpu: 200m, memory: 1312Mi}
     limits: {memory: 2Gi}
 
 ingress:

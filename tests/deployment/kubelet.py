@@ -6,6 +6,7 @@ that the network policies let it reach.
 
 import base64
 import os
+import time
 from contextlib import suppress
 from itertools import count
 
@@ -15,7 +16,8 @@ from tests.servers.kubernetes import HOME, RefusalError, run
 from tests.serving import wait_until
 
 INGRESS = End("ingress-nginx")
-_PATIENCE_SECONDS = 280
+_PATIENCE_SECONDS = 600
+"""As long as the charts let Keycloak start."""
 
 
 def volume_files(release, volume):
@@ -103,6 +105,7 @@ class Pod:
             else:
                 self.containers[spec["name"]].run(*probe["exec"]["command"])
             return True
+        time.sleep(0.25)  # Each try starts programs, which would take the processor from the container.
         return False
 
     def _volume(self, volume):

@@ -80,6 +80,7 @@ def test_each_service_accepts_its_directory_and_has_no_secret_of_another(release
         for file, content in files_of(release, kind.section).items():
             (directory / file).write_bytes(content)
             assert file in ("settings.toml", "token.key", "broker-url") or file.startswith(kind.section)
+        assert (directory / "token.key").exists() == (kind is not Dashboard)
         service = kind(directory)
         assert len(service.secret("any")) == 32
         assert not list(service.home.iterdir())

@@ -74,7 +74,8 @@ class Broker:
         formatting = ["format", "--cluster-id", "Y2FyZXZlaWwtdGVzdC0wMQ", "--config", file, "--add-scram", account]
         subprocess.run([*_JAVA, "kafka.tools.StorageTool", *formatting], check=True, stdout=subprocess.DEVNULL)
         self._process = subprocess.Popen([*_JAVA, "kafka.Kafka", file], stdout=subprocess.DEVNULL)
-        atexit.register(self._stop)
+        self.pid = self._process.pid
+        atexit.register(self.stop)
         wait_until(lambda: self._process.poll() is not None or is_listening(ports[0]), 240)
         assert self._process.poll() is None, "the broker did not start"
 
@@ -109,7 +110,7 @@ class Broker:
                 consumer.committed(TopicPartition(topic, it)) or 0 for it in consumer.partitions_for_topic(topic)
             )
 
-    def _stop(self):
+    def stop(self):
         self._process.kill()
         self._process.wait()
 

@@ -22,8 +22,8 @@ SITE = "riverside"
 
 
 class Keycloak:
-    def __init__(self, port, dashboard_port, password):
-        self.port, self.dashboard_port, self._password = port, dashboard_port, password
+    def __init__(self, pid, port, dashboard_port, password):
+        self.pid, self.port, self.dashboard_port, self._password = pid, port, dashboard_port, password
         # Another host name than the dashboard's, so that a browser treats it as another site.
         self.issuer = f"http://localhost:{port}/realms/careveil"
         self.web = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
@@ -86,7 +86,7 @@ def running():
         with (
             log.open("w") as output,
             subprocess.Popen(command, env=environment, stdout=output, stderr=output) as process,
-            closing(Keycloak(port, dashboard_port, password)) as keycloak,
+            closing(Keycloak(process.pid, port, dashboard_port, password)) as keycloak,
         ):
             try:
                 wait_until(lambda: process.poll() is not None or keycloak.answers(), seconds=280)

@@ -40,6 +40,7 @@ class PostgreSQL(ExitStack):
 
     def start(self):
         self._run("pg_ctl", "start", "--wait", "--log", self._home / "log")
+        self.pid = int((self._home / "data" / "postmaster.pid").read_text().split()[0])
 
     def crash(self):
         """Stop with no checkpoint, and with no word to any client."""

@@ -67,7 +67,9 @@ volumeMounts:
       - secret:
           name: {{ $keys }}
           items:
+            {{- if ne $section "dashboard" }}
             - {key: token.key, path: token.key}
+            {{- end }}
             - {key: {{ $section }}.key, path: {{ $section }}.key}
       {{- if and (has "postgresql" .pod.uses) (ne $values.postgresql.source "none") }}
       - secret:
