@@ -43,8 +43,13 @@ def kill_at_random(cluster, run, seed, kills):
     """Each kill comes a random time after the run has moved, so that it falls anywhere within a step."""
     chance, step = random.Random(seed), -1
     victims = [name for _ in range(kills) for name in chance.sample(sorted(cluster.processes), len(cluster.processes))]
+
+    def has_moved():
+        assert [name for name, process in cluster.processes.items() if not process.is_alive()] == [], "see their logs"
+        return step_of(cluster, run) > step
+
     for done, victim in enumerate(victims[:kills]):
-        wait_until(lambda seen=step: step_of(cluster, run) > seen)
+        wait_until(has_moved)
         time.sleep(chance.uniform(0, 0.03))
         if step_of(cluster, run) == np.inf:
             return done
