@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= test
 BIN := $(VENV)/bin
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))) \
-	$(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py))
+	$(filter-out papers,$(patsubst benchmarks/%/__main__.py,%,$(wildcard benchmarks/*/__main__.py)))
 
 .PHONY: demo test test-servers lint soak fuzz fuzz-inputs fuzz-apis fuzz-properties bench bench-peers papers images proto migration lock
 
