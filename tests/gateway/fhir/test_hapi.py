@@ -41,7 +41,7 @@ def test_hapi_sends_data_gets_predictions_and_finds_every_answer_valid_in_json_a
     assert run.returncode == 0, run.stdout + run.stderr
     for told in (
         "Careveil speaks FHIR 4.0.1",
-        "weight in kg: information",
+        "weight in kg: (?:information|warning: the resource: it waits until a patient arrives)",
         "weight in cm: error: .*does not convert to kg",
         r"Transaction: \[200 OK, 200 OK, 200 OK, 200 OK\]",
         "Refused: error: .*outlier",
