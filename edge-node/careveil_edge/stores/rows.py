@@ -139,9 +139,7 @@ def summarised(edge: Edge, name: str) -> Summarised | None:
 def find(connection: Connection, name: str) -> Row[Any]:
     store = connection.execute(select(stores).filter_by(name=name)).first()
     if store is None:
-        raise NotFoundError(
-            f'the site has no store for a study called "{name}"; `careveil site store upload` makes one'
-        )
+        raise NotFoundError("the site has no store for a study of that name; `careveil site store upload` makes one")
     return store
 
 
