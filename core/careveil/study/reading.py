@@ -11,9 +11,11 @@ from pydantic_core import ErrorDetails
 
 from careveil.errors import InputError
 from careveil.study import document
+from careveil.study.genome import Genome
+from careveil.study.nonlinear import Network, Trees
 from careveil.study.schema import Cohort, Study
 from careveil.study.section import Section
-from careveil.study.training import Learner, Privacy
+from careveil.study.training import Learner, Privacy, Svt
 from careveil.study.variables import Feature, Target
 
 MAX_PROBLEMS = 50
@@ -24,7 +26,11 @@ _SECTIONS: dict[object, type[Section]] = {
     "features": Feature,
     "targets": Target,
     "learner": Learner,
+    "trees": Trees,
+    "network": Network,
     "privacy": Privacy,
+    "svt": Svt,
+    "genome": Genome,
 }
 
 
@@ -120,7 +126,9 @@ def _sentence(error: ErrorDetails, keys: document.Keys) -> str:
     if kind == "study":
         return error["msg"]
     if kind == "extra_forbidden":
-        known = list(_SECTIONS.get(keys[0], Study).model_fields if len(keys) > 1 else Study.model_fields)
+        # The key above a feature's or a target's setting is a name of the author's choice.
+        above = keys[:1] if keys[:1] in (("features",), ("targets",)) else keys[:-1]
+        known = list((_SECTIONS.get(above[-1], Study) if above else Study).model_fields)
         close = difflib.get_close_matches(str(key).lower(), known, n=1)
         return "is not a setting; " + (f"did you mean {close[0]}?" if close else f"use {', '.join(known)}")
     if key in ("range", "plausible"):

@@ -70,6 +70,20 @@ def test_every_problem_is_listed_with_its_line_and_the_way_out():
 
 
 @pytest.mark.parametrize(
+    ("section", "advice"),
+    [
+        ("learner: {round: 3}", "learner.round is not a setting; did you mean rounds?"),
+        ("learner: {network: {hiden: [4]}}", "learner.network.hiden is not a setting; did you mean hidden?"),
+        ("learner: {trees: {penalty: 3}}", "learner.trees.penalty is not a setting; use count, depth,"),
+        ("privacy: {svt: {gama: 1}}", "privacy.svt.gama is not a setting; did you mean gamma?"),
+        ("genome: {genes: [A, B], mutation: 1}", "genome.mutation is not a setting; did you mean mutations?"),
+    ],
+)
+def test_a_misspelt_setting_is_compared_with_those_of_its_own_section(section, advice):
+    assert advice in refusal(f"name: s\nfeatures: {{a: {{range: [0, 1]}}}}\ntargets: {{y: {{above: 0}}}}\n{section}")
+
+
+@pytest.mark.parametrize(
     ("features", "targets", "rest", "cause"),
     [
         ("a: {range: [0, 1], column: y}", "y: {above: 0}", "", "gives the answer away"),
