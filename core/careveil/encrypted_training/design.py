@@ -16,7 +16,8 @@ from careveil.features import Matrix
 from careveil.federation.layout import layout_of
 from careveil.federation.simulation import amended
 from careveil.federation.stages import Rows, State, Total
-from careveil.learners.scaling import Scaling, describing
+from careveil.learners.moments import describing
+from careveil.learners.scaling import Scaling
 from careveil.learners.statistics import cohort_statistics
 from careveil.model import Affine, Model, Square
 from careveil.model.arrays import Floats
@@ -135,8 +136,7 @@ class Design:
 
 def _are_classes(study: Study) -> tuple[bool, ...]:
     """For each score."""
-    spans = zip(study.targets.values(), layout_of(study).spans, strict=True)
-    return tuple(target.kind != "continuous" for target, span in spans for _ in range(span.start, span.stop))
+    return tuple((~layout_of(study).is_number).tolist())
 
 
 def _exact(study: Study) -> Study:

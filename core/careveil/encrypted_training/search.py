@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from careveil.learners import lbfgs
 from careveil.model.arrays import Floats
 
 _MEMORY = 10
@@ -69,13 +70,4 @@ def _direction(point: Point, moves: Floats, changes: Floats) -> Floats:
     def conditioned(vector: Floats) -> Floats:
         return (vector.reshape(-1, columns) @ inverse).ravel()
 
-    direction, shares = -point.gradient.ravel(), []
-    for move, change in zip(moves[::-1], changes[::-1], strict=True):
-        shares.append(move @ direction / (move @ change))
-        direction = direction - shares[-1] * change
-    direction = conditioned(direction)
-    if len(moves):
-        direction *= moves[-1] @ changes[-1] / (changes[-1] @ conditioned(changes[-1]))
-    for move, change, share in zip(moves, changes, shares[::-1], strict=True):
-        direction += (share - change @ direction / (move @ change)) * move
-    return direction.reshape(point.gradient.shape)
+    return lbfgs.direction(point.gradient, list(zip(moves, changes, strict=True)), conditioned)

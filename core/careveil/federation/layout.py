@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from weakref import finalize
 
 import numpy as np
@@ -35,10 +36,19 @@ class Layout:
         return np.array([numbers[name] for name in self.features])
 
     @cached_property
+    def widths(self) -> list[int]:
+        """How many columns each target has."""
+        return [len(target.classes) if target.kind == "multiclass" else 1 for target in self.targets.values()]
+
+    @cached_property
     def spans(self) -> tuple[slice, ...]:
         """Each target's own columns among the targets' columns."""
-        widths = [len(target.classes) if target.kind == "multiclass" else 1 for target in self.targets.values()]
-        return tuple(slice(end - width, end) for width, end in zip(widths, np.cumsum(widths).tolist(), strict=True))
+        return tuple(slice(*ends) for ends in pairwise(accumulate(self.widths, initial=0)))
+
+    @cached_property
+    def is_number(self) -> NDArray[np.bool_]:
+        """Which of the targets' columns hold a number, and not a class or an event."""
+        return np.repeat([target.range is not None for target in self.targets.values()], self.widths)
 
     @property
     def width(self) -> int:

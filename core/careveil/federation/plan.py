@@ -55,8 +55,7 @@ class Plan:
     @property
     def learner(self) -> str:
         """The learner's name, also where the study leaves it to the kinds of its targets."""
-        usual = {"continuous": "ridge", "survival": "hazard"}
-        names = dict.fromkeys(usual.get(target.kind, "logistic") for target in self.study.targets.values())
+        names = dict.fromkeys(target.usual_learner for target in self.study.targets.values())
         return self.study.learner.name or " and ".join(names)
 
     @property

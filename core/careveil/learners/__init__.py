@@ -24,9 +24,8 @@ def recipe_for(study: Study) -> Recipe:
     from careveil.learners.statistics import cohort_statistics
     from careveil.learners.validation import validating, validation_figures
 
-    recipe: Recipe = importlib.import_module(f"{__name__}.{_MODULES.get(study.learner.name or '', 'linear')}").recipe(
-        study
-    )
+    module = _MODULES.get(study.learner.name or "", "linear")
+    recipe: Recipe = importlib.import_module(f"{__name__}.{module}").recipe(study)
 
     def results(state: State) -> dict[str, Any]:
         return cohort_statistics(study, state) | recipe.results(state) | validation_figures(study, state)

@@ -22,8 +22,9 @@ from careveil.federation.plan import Plan
 from careveil.federation.stages import Part, Recipe, Rows, State, SumStage, Total
 from careveil.learners.calibration import calibrating
 from careveil.learners.linear import linear_model
+from careveil.learners.moments import describing
 from careveil.learners.objective import Objective
-from careveil.learners.scaling import Scaling, describing
+from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Outer, Patients, Terms
 from careveil.privacy.randomness import Floats
 from careveil.study import Study
@@ -123,9 +124,7 @@ class _Descent:
         def bounded() -> Examples:
             return Examples.of(_within(design, _radius(design)), scaling.targets(rows), rows.weights[:, None])
 
-        return rows.keep(
-            "bounded", (scaling.centre.tobytes(), scaling.scale.tobytes(), scaling.marks.tobytes()), bounded
-        )
+        return rows.keep("bounded", scaling.version, bounded)
 
     def step(self, state: State) -> Step:
         """The site bounds the weights itself, whatever it was sent.

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from careveil.federation.layout import layout_of
 from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
@@ -61,10 +62,8 @@ class _Calibration:
     @cached_property
     def of_score(self) -> tuple[Floats, Floats]:
         """For each score: whether it is a number's, and how many scores share its target."""
-        spans = self.objective.spans
-        widths = [span.stop - span.start for span in spans]
-        numbers = [float(target.range is not None) for target in self.objective.study.targets.values()]
-        return np.repeat(numbers, widths), np.repeat(widths, widths).astype(np.float64)
+        layout = layout_of(self.objective.study)
+        return layout.is_number.astype(np.float64), np.repeat(layout.widths, layout.widths).astype(np.float64)
 
     def begin(self, state: State) -> State:
         weights, number = state["weights"], self.of_score[0]
@@ -82,10 +81,7 @@ class _Calibration:
     def parts(self, state: State) -> dict[str, Part]:
         width, columns = state["weights"].shape
         scaling, targets = Scaling.of(self.objective.study, state), len(self.objective.spans)
-        shares = self.objective.shares(scaling)
-        stiffest = max(
-            loss.stiffness(shares[s]).max() for loss, s in zip(self.objective.losses, self.objective.spans, strict=True)
-        )
+        stiffest = self.objective.stiffness(scaling).max()
         slope = 3 * float(state.get("gradient_size", 1.0)) / math.sqrt(columns)
         if not self.of_score[0].all():
             slope = max(slope, math.sqrt(targets))

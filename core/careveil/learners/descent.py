@@ -100,7 +100,7 @@ class _Descent:
     def begin(self, state: State) -> State:
         state = self.objective.first_state(state)
         scaling, weights = self.scaling(state), state["weights"]
-        stiffness = self._stiffness(scaling)
+        stiffness = self.objective.stiffness(scaling)
         return (
             {name: array for name, array in state.items() if not name.startswith("_product")}
             | _spectrum(state, scaling)
@@ -118,8 +118,7 @@ class _Descent:
         size = float(state["gradient_size"])
         scaling = self.scaling(state)
         slack = float(np.clip(0.2 * math.sqrt(self.ampleness(scaling)), 0.4, 30))
-        shares, spans = self.objective.shares(scaling), zip(self.objective.losses, self.objective.spans, strict=True)
-        least = math.sqrt(scaling.columns + 1) * max(loss.least_clip(shares[span]) for loss, span in spans)
+        least = math.sqrt(scaling.columns + 1) * self.objective.least_clip(scaling)
         clip = max(size * slack, least * max(1, slack / 5))
         return {
             "gradient": Part(state["weights"].shape, clip, 0.96),
@@ -184,26 +183,20 @@ class _Descent:
         weights, l1 = state["_descent_mean"], self.objective.penalties(scaling)[0]
         axes = state.get("_axes")
         if l1:
-            anchor, limit = self.objective.anchor(scaling), l1 / scaling.patients / self._stiffness(scaling)
+            anchor, limit = self.objective.anchor(scaling), l1 / scaling.patients / self.objective.stiffness(scaling)
             weights = anchor + _sparse(weights - anchor, axes, state["_spread"] + state["_spread_doubt"], limit)
         slopes = weights * (np.arange(weights.shape[1]) < weights.shape[1] - 1)
         spread = np.sqrt(np.square(slopes if axes is None else slopes @ axes) @ state["_spread"])
         kept = {name: array for name, array in state.items() if not name.startswith(("_descent", "_axes", "_spread"))}
         return kept | {"weights": weights, "score_spread": spread}
 
-    def _stiffness(self, scaling: Scaling) -> Floats:
-        shares = self.objective.shares(scaling)
-        spans = zip(self.objective.losses, self.objective.spans, strict=True)
-        return np.concatenate([loss.stiffness(shares[span]) for loss, span in spans])
-
     def _curvature(self, state: State, scaling: Scaling, noise: float, caution: float) -> Floats:
         """Scores x axes: what the gradient is divided by."""
-        spans = zip(self.objective.losses, self.objective.spans, strict=True)
-        typical = np.concatenate([np.full(span.stop - span.start, loss.typical_score) for loss, span in spans])
+        typical = np.repeat([loss.typical_score for loss in self.objective.losses], scaling.layout.widths)
         # All steps together go as far as makes the noise in a weight equal to a typical weight.
         whole_way = _REACH * typical / math.sqrt(scaling.columns) / (noise / math.sqrt(self.rounds))
         brake = self.rounds / (1 - _MOMENTUM) / whole_way + self.objective.penalties(scaling)[1] / scaling.patients
-        stiffness = caution * np.outer(self._stiffness(scaling), state["_spread"] + state["_spread_doubt"])
+        stiffness = caution * np.outer(self.objective.stiffness(scaling), state["_spread"] + state["_spread_doubt"])
         return np.asarray(stiffness + brake[:, None])
 
 

@@ -82,8 +82,8 @@ class LifeTable:
         hazards: Floats = -np.log1p(-np.clip(events / np.maximum(at_risk, 1e-9), 1e-9, 1 - 1e-9))
         return hazards
 
-    def curves(self, state: State) -> dict[str, Any]:
-        """The share still free of each event at each of its times."""
+    def results(self, state: State) -> dict[str, Any]:
+        """`curves`: the share still free of each event at each of its times."""
         categories = [str(each) for each in self.study.features[self.by].categories or ()] if self.by else []
         if len(self.columns) == 1:
             categories.sort(key=lambda category: layout_of(self.study).categories[self.columns[0]] == category)
@@ -92,7 +92,7 @@ class LifeTable:
             *groups, everyone = np.exp(-np.cumsum(self.hazards(state, number), axis=1)).tolist()
             by_group = dict(zip(categories, groups, strict=True))
             found[list(self.study.targets)[number]] = {"days": list(times), "survival": everyone, "groups": by_group}
-        return found
+        return {"curves": found} if found else {}
 
     def _contribute(self, state: State, rows: Rows) -> dict[str, Terms]:
         group = np.full(len(rows.x), self.groups - 1)

@@ -7,7 +7,7 @@ import numpy as np
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Recipe, State, SumStage
 from careveil.learners.calibration import calibrated, calibrating
-from careveil.learners.current import same_variables
+from careveil.learners.current import same_variables, with_every_mark
 from careveil.learners.descent import descent_stages
 from careveil.learners.life_table import LifeTable
 from careveil.learners.moments import describing
@@ -29,7 +29,7 @@ def recipe(study: Study) -> Recipe:
         ),
         start=partial(_carried_over, study),
         model=partial(linear_model, study),
-        results=lambda state: {"curves": table.curves(state)} if table.events else {},
+        results=table.results,
     )
 
 
@@ -53,7 +53,7 @@ def linear_model(study: Study, state: State) -> Model:
 
 
 def _carried_over(study: Study, current: Model | None) -> State:
-    """The current model's weights on each column, on each column's missing mark, and its bias. NaN starts afresh.
+    """The current model's weights, `with_every_mark`. NaN starts afresh.
 
     A model of another kind, or for other columns or targets, is no starting point.
     """
@@ -63,11 +63,8 @@ def _carried_over(study: Study, current: Model | None) -> State:
     layer, *later = current.layers
     if later or not isinstance(layer, Affine):
         return {}
-    features = len(layout.names)
-    weights = np.zeros((len(layer.bias), 2 * features + 1))
-    weights[:, [*range(features), *(features + mark for mark in current.preprocessing.marks)]] = layer.weights
-    weights[:, -1] = layer.bias
-    carried, first = np.zeros((layout.width, 2 * features + 1)), 0
+    weights = with_every_mark(layer, current.preprocessing)
+    carried, first = np.zeros((layout.width, weights.shape[1])), 0
     for target, span in zip(study.targets.values(), layout.spans, strict=True):
         carried[span] = weights[first : first + span.stop - span.start]
         if target.times:

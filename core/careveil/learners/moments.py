@@ -47,8 +47,7 @@ class _Moments:
 
     @cached_property
     def variable_of(self) -> Ints:
-        widths = [span.stop - span.start for span in self.layout.spans]
-        of_targets = np.repeat(np.arange(len(widths)), widths) + self.layout.feature_of[-1] + 1
+        of_targets = np.repeat(np.arange(len(self.layout.targets)), self.layout.widths) + self.layout.feature_of[-1] + 1
         return np.concatenate([self.layout.feature_of, of_targets])
 
     @cached_property
@@ -68,9 +67,7 @@ class _Moments:
 
     @cached_property
     def numeric(self) -> NDArray[np.bool_]:
-        numbers = np.array([target.range is not None for target in self.layout.targets.values()])
-        widths = [span.stop - span.start for span in self.layout.spans]
-        return np.concatenate([~self.layout.indicator, np.repeat(numbers, widths)])
+        return np.concatenate([~self.layout.indicator, self.layout.is_number])
 
     def begin(self, state: State) -> State:
         low, high = self.bounds

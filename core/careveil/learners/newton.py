@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
+from careveil.learners import lbfgs
 from careveil.learners.lasso import shrunk, sparse_minimum
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
@@ -47,14 +48,14 @@ class _Newton:
 
     @cached_property
     def pairs(self) -> list[list[tuple[int, int]]]:
-        spans = zip(self.objective.losses, self.objective.spans, strict=True)
-        return [loss.pairs(span.stop - span.start) for loss, span in spans]
+        widths = layout_of(self.objective.study).widths
+        return [loss.pairs(width) for loss, width in zip(self.objective.losses, widths, strict=True)]
 
     @cached_property
     def exact(self) -> bool:
         """Whether Hessians are sent."""
-        columns = len(layout_of(self.objective.study).low) + 1
-        widest = max(span.stop - span.start for span in self.objective.spans)
+        layout = layout_of(self.objective.study)
+        columns, widest = len(layout.low) + 1, max(layout.widths)
         return sum(map(len, self.pairs)) * columns**2 <= _MOST_HESSIAN_ENTRIES and widest * columns <= _MOST_UNKNOWNS
 
     def begin(self, state: State) -> State:
@@ -187,12 +188,4 @@ def _quasi_newton_step(state: State, steepest: Floats, rows: float, free: NDArra
     pairs = [(step, change) for step, change in zip(steps, changes, strict=True) if step @ change > 0]
     if not pairs:
         return -steepest / max(float(np.linalg.norm(steepest)), rows)
-    direction, amounts = -steepest.ravel(), []
-    for step, change in reversed(pairs):
-        amounts.append(step @ direction / (step @ change))
-        direction = direction - amounts[-1] * change
-    step, change = pairs[-1]
-    direction = direction * (step @ change) / (change @ change)
-    for (step, change), amount in zip(pairs, reversed(amounts), strict=True):
-        direction = direction + (amount - change @ direction / (step @ change)) * step
-    return np.asarray(direction.reshape(steepest.shape))
+    return lbfgs.direction(steepest, pairs)

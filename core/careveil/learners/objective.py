@@ -15,6 +15,7 @@ from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Rows, State
 from careveil.learners import losses
+from careveil.learners.current import on_design
 from careveil.learners.life_table import follow_up
 from careveil.learners.losses import Loss
 from careveil.learners.scaling import Scaling
@@ -35,8 +36,9 @@ _KINDS = {"binary": "a yes or no", "multiclass": "a class", "continuous": "a num
 
 def loss_for(learner: str | None, name: str, target: Target) -> Loss:
     if learner in _SUITS and target.kind not in _SUITS[learner]:
-        usual = {"continuous": "ridge", "survival": "hazard"}.get(target.kind, "logistic")
-        raise InputError(f'target "{name}" is {_KINDS[target.kind]}, which {learner} does not learn; use {usual}')
+        raise InputError(
+            f'target "{name}" is {_KINDS[target.kind]}, which {learner} does not learn; use {target.usual_learner}'
+        )
     if target.times:
         return losses.Hazard(len(target.times))
     if target.range:
@@ -90,8 +92,8 @@ class Objective:
     def anchor(self, scaling: Scaling) -> Floats:
         """The model that the penalty pulls towards: each target's baseline if it has one, or else a constant."""
         weights = np.zeros((scaling.layout.width, scaling.columns + 1))
-        for loss, span, column in zip(self.losses, self.spans, scaling.layout.baselines, strict=True):
-            weights[span, -1] = loss.intercept(self.shares(scaling)[span])
+        weights[:, -1] = self.constants(scaling)
+        for span, column in zip(self.spans, scaling.layout.baselines, strict=True):
             if column is not None:
                 weights[span, column] = scaling.scale[column] / scaling.target_scales[span]
                 weights[span, -1] = (scaling.centre[column] - scaling.target_means[span]) / scaling.target_scales[span]
@@ -102,6 +104,18 @@ class Objective:
         least = min((0.5 if self.study.privacy.epsilon is None else 10) / scaling.patients, 0.25)
         return np.clip(scaling.target_means, least, 1 - least)
 
+    def constants(self, scaling: Scaling) -> Floats:
+        """The scores that fit best with no features."""
+        return np.concatenate([loss.intercept(shares) for loss, shares in self._with_shares(scaling)])
+
+    def stiffness(self, scaling: Scaling) -> Floats:
+        """About the most that the mean curvature of each score can be."""
+        return np.concatenate([loss.stiffness(shares) for loss, shares in self._with_shares(scaling)])
+
+    def least_clip(self, scaling: Scaling) -> float:
+        """The slope below which clipping costs some target more signal than it saves noise."""
+        return max(loss.least_clip(shares) for loss, shares in self._with_shares(scaling))
+
     def first_state(self, state: State) -> State:
         """The weights and shapes to start from: those of the current model, if the run was given one."""
         scaling = Scaling.of(self.study, state)
@@ -109,10 +123,8 @@ class Objective:
         shapes = {f"shape{number}": loss.first_shape(private) for number, loss in enumerate(self.losses)}
         weights = self.anchor(scaling)
         if "_current" in state:
-            features = len(scaling.fill)
-            raw = state["_current"][:, [*range(features), *(features + scaling.marks)]]
-            bias = state["_current"][:, -1] + raw @ scaling.centre - scaling.target_centres
-            carried = np.hstack([raw * scaling.scale, bias[:, None]]) / scaling.target_scales[:, None]
+            slopes, bias = on_design(state["_current"], scaling)
+            carried = np.column_stack([slopes, bias - scaling.target_centres]) / scaling.target_scales[:, None]
             weights = np.where(np.isnan(carried), weights, carried)
         return shapes | state | {"weights": weights}
 
@@ -125,3 +137,12 @@ class Objective:
             known = slice(None) if mask.all() else mask
             arguments = scores[known, span], y[known], state[f"shape{number}"]
             yield Head(number, self.losses[number], span, known, arguments, len(y))
+
+    def _with_shares(self, scaling: Scaling) -> list[tuple[Loss, Floats]]:
+        shares = self.shares(scaling)
+        return [(loss, shares[span]) for loss, span in zip(self.losses, self.spans, strict=True)]
+
+
+def best_constants(study: Study, scaling: Scaling) -> Floats:
+    """The scores that fit best with no features, under each target's usual loss."""
+    return Objective(study, None).constants(scaling)

@@ -16,13 +16,6 @@ from careveil.study import Study
 _MADE_UP_ROWS = 500
 
 
-def best_constants(study: Study, scaling: Scaling) -> Floats:
-    """The scores that fit best with no features."""
-    objective = Objective(study, None)
-    heads, shares = zip(objective.losses, objective.spans, strict=True), objective.shares(scaling)
-    return np.concatenate([loss.intercept(shares[span]) for loss, span in heads])
-
-
 def rescaling(study: Study, share: float, scores: Callable[[State, Rows], Floats]) -> SumStage:
     """Fits a slope and an intercept to each of the model's `scores`. It has no rounds without differential privacy."""
     objective = Objective(study, None)

@@ -1,6 +1,6 @@
 """Imputation and scaling, from what the opening stage found, and their way into the finished model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,14 +9,11 @@ import numpy as np
 
 from careveil.federation.layout import Layout, layout_of
 from careveil.federation.stages import Rows, State
-from careveil.learners.moments import describing
 from careveil.model import Affine, Model, Output
 from careveil.model.chain import Layer
 from careveil.privacy.clipping import Ints
 from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
-
-__all__ = ["Scaling", "describing"]
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,8 @@ class Scaling:
             # Scaling a rare category up to variance 1 would make its few patients long, and so clipped.
             indicator = np.append(layout.indicator, np.ones(len(marks), dtype=bool))
             variance = np.maximum(variance, np.where(indicator, 0.09, (0.01 * reach) ** 2))
-        numbers = np.concatenate(
-            [
-                np.full(span.stop - span.start, (target.range[1] - target.range[0]) / 2 if target.range else 0.0)
-                for target, span in zip(layout.targets.values(), layout.spans, strict=True)
-            ]
-        )
+        ranges = np.array([target.range or (0.0, 0.0) for target in layout.targets.values()])
+        target_reach = np.repeat(np.ptp(ranges, axis=1) / 2, layout.widths)
         return cls(
             layout,
             patients=max(float(state["patients"]), 1.0),
@@ -67,7 +60,7 @@ class Scaling:
             centre=np.append(mean, missing[marks]),
             scale=_deviation(variance, reach),
             target_means=state["mean"][features:],
-            target_scales=np.where(numbers > 0, _deviation(state["variance"][features:], numbers), 1.0),
+            target_scales=np.where(layout.is_number, _deviation(state["variance"][features:], target_reach), 1.0),
         )
 
     @property
@@ -77,11 +70,12 @@ class Scaling:
     @cached_property
     def target_centres(self) -> Floats:
         """What is taken from each of the targets' columns: a number's mean, and nothing from a class."""
-        centres = np.zeros(self.layout.width)
-        for target, span in zip(self.layout.targets.values(), self.layout.spans, strict=True):
-            if target.range:
-                centres[span] = self.target_means[span]
-        return centres
+        return np.where(self.layout.is_number, self.target_means, 0.0)
+
+    @property
+    def version(self) -> tuple[bytes, ...]:
+        """Changes whenever `design` does, for `Rows.keep`."""
+        return self.centre.tobytes(), self.scale.tobytes(), self.marks.tobytes()
 
     def design(self, rows: Rows) -> Floats:
         """Rows x `columns`: filled, marked and standardised."""
@@ -99,7 +93,7 @@ class Scaling:
             design[:, :-1] /= self.scale
             return design
 
-        return rows.keep("design", (self.centre.tobytes(), self.scale.tobytes(), self.marks.tobytes()), compute)
+        return rows.keep("design", self.version, compute)
 
     def targets(self, rows: Rows) -> Floats:
         """Rows x the targets' columns (`layout.spans`): standardised numbers, 0/1 for classes, NaN if unknown."""
@@ -118,21 +112,26 @@ class Scaling:
         weights = first.weights / self.scale
         *chain, last = Affine(weights, first.bias - weights @ self.centre), *rest
         assert isinstance(last, Affine)
-        repeats = np.ones(self.layout.width, dtype=int)
-        for target, span in zip(self.layout.targets.values(), self.layout.spans, strict=True):
-            repeats[span] = len(target.times or [None])
+        repeats = np.repeat(
+            [len(target.times or [None]) for target in self.layout.targets.values()], self.layout.widths
+        )
         scales, centres = np.repeat(self.target_scales, repeats), np.repeat(self.target_centres, repeats)
         return Model.from_layers(
             [*chain, Affine(last.weights * scales[:, None], last.bias * scales + centres)],
             (self.layout.low, self.layout.high),
-            outputs=[output for name, target in self.layout.targets.items() for output in outputs_of(name, target)],
+            outputs=outputs_of(self.layout.targets),
             fill=self.fill,
             marks=self.marks.tolist(),
             names=self.layout.names,
         )
 
 
-def outputs_of(name: str, target: Target) -> list[Output]:
+def outputs_of(targets: Mapping[str, Target]) -> list[Output]:
+    """One for each target, and for an event one for each of its times."""
+    return [output for name, target in targets.items() for output in _outputs(name, target)]
+
+
+def _outputs(name: str, target: Target) -> list[Output]:
     if target.times:
         return [Output(f"{name}_by_{days}", "cloglog", target.classes) for days in target.times]
     return [Output(name, range=target.range) if target.range else Output(name, "logistic", target.classes)]

@@ -11,7 +11,7 @@ from careveil.federation.stages import Recipe, State
 from careveil.learners.life_table import LifeTable
 from careveil.learners.linear import linear_model
 from careveil.learners.moments import describing
-from careveil.learners.objective import Objective
+from careveil.learners.objective import best_constants
 from careveil.learners.scaling import Scaling
 from careveil.model import Model
 from careveil.privacy.accounting import gaussian_noise
@@ -32,16 +32,15 @@ def recipe(study: Study) -> Recipe:
         ),
         start=lambda current: {},
         model=partial(dummy_model, study),
-        results=lambda state: {"curves": table.curves(state)} if table.events else {},
+        results=table.results,
     )
 
 
 def dummy_model(study: Study, state: State) -> Model:
     """Predicts the training patients' mean, share of each class or risk, whatever the features."""
-    scaling, objective = Scaling.of(study, state), Objective(study, None)
+    scaling = Scaling.of(study, state)
     weights = np.zeros((scaling.layout.width, scaling.columns + 1))
-    for loss, span in zip(objective.losses, objective.spans, strict=True):
-        weights[span, -1] = loss.intercept(objective.shares(scaling)[span])
+    weights[:, -1] = best_constants(study, scaling)
     table = LifeTable(study)
     shapes = {f"shape{number}": table.hazards(state, number)[-1] for number in table.events}
     return linear_model(

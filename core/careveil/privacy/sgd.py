@@ -20,7 +20,7 @@ class PrivateSteps:
     noise_multiplier: float
 
     def batches(self, patients: int) -> tuple[Ints, Ints]:
-        """Step `i` takes all rows of the patients `members[starts[i]:starts[i + 1]]`."""
+        """`members` and `starts`: step `i` samples the patients `members[starts[i]:starts[i + 1]]`."""
         return randomness.poisson_batches(patients, self.sampling_rate, self.steps)
 
     def noise(self, parameters: int, clip: float) -> Floats:

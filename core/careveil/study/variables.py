@@ -108,6 +108,11 @@ class Target(Variable):
         return "binary" if len(self.classes) == 2 else "multiclass"
 
     @property
+    def usual_learner(self) -> str:
+        """What learns it where the study names no learner."""
+        return {"continuous": "ridge", "survival": "hazard"}.get(self.kind, "logistic")
+
+    @property
     def classes(self) -> tuple[Category, ...]:
         """The classes in the order of their indices, the positive one of two being last. A number has none."""
         if self.categories is None:

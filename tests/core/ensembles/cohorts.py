@@ -56,7 +56,7 @@ def events(patients, seed=0):
 
 def model_of(study, layers, **provenance):
     bounds = np.array([(each.low, each.high) for each in inputs_of(study)]).T
-    outputs = [output for name, target in study.targets.items() for output in outputs_of(name, target)]
+    outputs = outputs_of(study.targets)
     fill = bounds.mean(axis=0)
     return Model.from_layers(layers, bounds, outputs=outputs, fill=fill, study=study, provenance=provenance)
 

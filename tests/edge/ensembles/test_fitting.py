@@ -95,7 +95,7 @@ def test_a_site_with_no_cloud_can_name_its_own_studies(make_node):
 
 def test_a_scale_that_was_never_answered_and_a_second_first_event_are_not_predicted(clinic):
     for study in map(read_study, ("breast-quality-of-life", "cardiovascular-risk")):
-        outputs = [output for name, target in study.targets.items() for output in outputs_of(name, target)]
+        outputs = outputs_of(study.targets)
         clinic.install(linear_model(study, np.zeros((len(outputs), len(columns(study)))), 0, outputs))
     clinic.admit("a", 30)
     told = {f"qlq_c30.{scale}": 50.0 for scale in ("QL", "PA", "SL", "EF", "PF", "CF")}

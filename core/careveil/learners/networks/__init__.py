@@ -8,7 +8,7 @@ from careveil.learners.linear import fitting
 from careveil.learners.moments import describing
 from careveil.learners.networks.averaging import Averaging
 from careveil.learners.networks.perceptron import Perceptron
-from careveil.learners.networks.selection import selecting
+from careveil.learners.networks.selection import chosen_round, selecting
 from careveil.learners.rescaling import rescaling
 from careveil.study import Study
 
@@ -39,7 +39,7 @@ def recipe(study: Study) -> Recipe:
         stages=tuple(stages),
         start=perceptron.carried_over,
         model=averaging.model,
-        results=lambda state: {"chosen_round": int(state["_chosen_round"])} if "_chosen_round" in state else {},
+        results=chosen_round,
         require=require_tensorflow,
     )
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from careveil.federation.stages import Rows
-from careveil.learners.objective import Objective
-from careveil.learners.rescaling import best_constants
+from careveil.learners.objective import Objective, best_constants
 from careveil.learners.scaling import Scaling
 from careveil.privacy.randomness import Floats
 from careveil.study import Study

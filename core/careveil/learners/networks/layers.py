@@ -12,10 +12,12 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from careveil import model
+from careveil.errors import InputError
 from careveil.privacy.randomness import Floats
 
 Tensor = Any
 NORM_EPSILON = 1e-5
+MOST_PARAMETERS = 2**20
 
 
 class Layer(Protocol):
@@ -156,6 +158,13 @@ class Network:
     def widths(self) -> tuple[int, ...]:
         """The number of scores for each target."""
         return tuple(classes if classes > 2 else 1 for classes in self.heads)
+
+    def check_size(self, setting: str) -> None:
+        """Refuses a network that is too large, naming the `setting` to lower."""
+        if self.size > MOST_PARAMETERS:
+            raise InputError(
+                f"the network has {self.size:,} parameters and may have {MOST_PARAMETERS:,}; lower {setting}"
+            )
 
     def split(self, parameters: Tensor) -> Iterator[tuple[Any, Tensor]]:
         """Each layer with its own parameters."""

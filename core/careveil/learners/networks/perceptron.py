@@ -9,26 +9,17 @@ import numpy as np
 from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import State
-from careveil.learners.current import same_variables
+from careveil.learners.current import on_design, same_variables, with_every_mark
 from careveil.learners.networks.balance import tilt
 from careveil.learners.networks.layers import Dense, Network, Norm, Relu, Square, Trained
-from careveil.learners.objective import Objective
-from careveil.learners.rescaling import best_constants
+from careveil.learners.objective import Objective, best_constants
 from careveil.learners.scaling import Scaling
 from careveil.model import Affine, LayerNorm, Model
 from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
-MOST_PARAMETERS = 2**20
 _LOG_ODDS_PER_MARGIN = 2.5
 """About what Platt scaling finds for a squared-hinge SVM. Training corrects the rest."""
-
-
-def check_size(network: Network, setting: str) -> None:
-    if network.size > MOST_PARAMETERS:
-        raise InputError(
-            f"the network has {network.size:,} parameters and may have {MOST_PARAMETERS:,}; lower {setting}"
-        )
 
 
 @dataclass(frozen=True)
@@ -43,7 +34,7 @@ class Perceptron:
                 f"{name} needs one hidden layer of at least {2 * layout.width} square units; "
                 "change learner.network, or use mlp"
             )
-        check_size(self.network(len(layout.low)), "learner.network.hidden")
+        self.network(len(layout.low)).check_size("learner.network.hidden")
 
     @cached_property
     def objective(self) -> Objective:
@@ -74,10 +65,8 @@ class Perceptron:
         dense = [layer.unpack(own) for layer, own in network.split(parameters) if isinstance(layer, Dense)]
         (first, first_bias), (last, last_bias) = dense[0], dense[-1]
         if "_current_first" in state:
-            features = len(scaling.fill)
-            raw = state["_current_first"][:, [*range(features), *(features + scaling.marks)]]
             parameters[network.layers[0].size :] = state["_current_rest"]
-            first[:], first_bias[:] = raw * scaling.scale, state["_current_first"][:, -1] + raw @ scaling.centre
+            first[:], first_bias[:] = on_design(state["_current_first"], scaling)
             last /= scaling.target_scales[:, None]
             last_bias[:] = (last_bias - scaling.target_centres) / scaling.target_scales
             return parameters
@@ -97,8 +86,7 @@ class Perceptron:
         return parameters
 
     def carried_over(self, current: Model | None) -> State:
-        """The current model's parameters, if it is this very network. The first layer is laid out on each column,
-        each column's missing mark and the bias, since this run may mark other columns."""
+        """The current model's parameters, if it is this very network."""
         if current is None or not same_variables(self.study, current):
             return {}
         features, marks = current.preprocessing.columns, current.preprocessing.marks
@@ -107,8 +95,7 @@ class Perceptron:
             return {}
         start, *later = current.layers
         assert isinstance(start, Affine)
-        first = np.zeros((len(start.bias), 2 * features + 1))
-        first[:, [*range(features), *(features + mark for mark in marks)]], first[:, -1] = start.weights, start.bias
+        first = with_every_mark(start, current.preprocessing)
         rest = [
             layer.gain if isinstance(layer, LayerNorm) else np.append(layer.weights, layer.bias)
             for layer in later

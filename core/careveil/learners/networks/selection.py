@@ -32,6 +32,11 @@ def selecting(averaging: Averaging, *, wanted: bool) -> SumStage:
     )
 
 
+def chosen_round(state: State) -> dict[str, int]:
+    """For a run's results, if it chose one."""
+    return {"chosen_round": int(state["_chosen_round"])} if "_chosen_round" in state else {}
+
+
 @dataclass(frozen=True)
 class _Selection:
     averaging: Averaging

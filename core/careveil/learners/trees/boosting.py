@@ -7,8 +7,8 @@ import numpy as np
 
 from careveil.federation.stages import Rows, State
 from careveil.learners.current import same_variables
-from careveil.learners.objective import Objective
-from careveil.learners.rescaling import best_constants, rescaled
+from careveil.learners.objective import Objective, best_constants
+from careveil.learners.rescaling import rescaled
 from careveil.learners.scaling import Scaling, outputs_of
 from careveil.learners.trees.ensemble import Ensemble
 from careveil.model import Forest, Model
@@ -76,6 +76,6 @@ class Boosting:
         return Model.from_layers(
             [Forest(Ensemble.of(state).lower(slope * scaling.target_scales), bias)],
             (scaling.layout.low, scaling.layout.high),
-            outputs=[output for name, target in self.study.targets.items() for output in outputs_of(name, target)],
+            outputs=outputs_of(self.study.targets),
             names=scaling.layout.names,
         )

@@ -15,7 +15,7 @@ from careveil.genomes.inputs import KINDS, SUMMARIES, gene_names
 from careveil.learners.moments import describing
 from careveil.learners.networks import require_tensorflow
 from careveil.learners.networks.averaging import Averaging
-from careveil.learners.networks.selection import selecting
+from careveil.learners.networks.selection import chosen_round, selecting
 from careveil.learners.rescaling import rescaling
 from careveil.learners.tumour.architectures import Architecture
 from careveil.learners.tumour.scouting import Scouting, chosen, chosen_values
@@ -47,7 +47,7 @@ def recipe(study: Study) -> Recipe:
         ),
         start=lambda current: {},
         model=lambda state: inputs.named(averaging.model(state), state),
-        results=lambda state: {"chosen_round": int(state["_chosen_round"])} if "_chosen_round" in state else {},
+        results=chosen_round,
         require=require_tensorflow,
     )
 

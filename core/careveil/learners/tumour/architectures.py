@@ -10,8 +10,7 @@ from careveil.federation.stages import State
 from careveil.learners.networks.balance import tilt
 from careveil.learners.networks.convolution import Convolution, SideBySide
 from careveil.learners.networks.layers import Dense, Dropout, Network, Square, Trained
-from careveil.learners.networks.perceptron import check_size
-from careveil.learners.rescaling import best_constants
+from careveil.learners.objective import best_constants
 from careveil.learners.scaling import Scaling
 from careveil.privacy.randomness import Floats
 from careveil.study import Study
@@ -38,7 +37,7 @@ class Architecture:
             raise InputError(
                 f"oghe needs at least a kernel's {kernel} genes of each kind; lower learner.network.kernel"
             )
-        check_size(self.network(len(layout_of(self.study).low)), "the numbers of genes or of channels")
+        self.network(len(layout_of(self.study).low)).check_size("the numbers of genes or of channels")
 
     def network(self, inputs: int) -> Network:
         name, scores = self.study.learner.name, layout_of(self.study).width
