@@ -4,7 +4,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from careveil.model.file import reading
+from careveil.wire.reading import reading
 
 ID = r"^[0-9a-f]{32}$"
 MOST_BLOCKS = 4096

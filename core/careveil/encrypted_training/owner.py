@@ -14,7 +14,7 @@ from careveil.encrypted_training.step import Examples, Step, signs
 from careveil.he import serial
 from careveil.he.envelope import Envelope
 from careveil.model.arrays import Floats
-from careveil.model.file import reading
+from careveil.wire.reading import reading
 
 
 class Owner:

@@ -17,7 +17,7 @@ from careveil.he.envelope import Envelope
 from careveil.he.ring import Ring, ring
 from careveil.he.serial import size_limit
 from careveil.he.tiling import pieces, power_of_two
-from careveil.model.file import reading
+from careveil.wire.reading import reading
 
 MOST_COLUMNS = 256
 MOST_SCORES = 16

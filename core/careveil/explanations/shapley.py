@@ -119,14 +119,10 @@ def _paths(forest: Forest) -> tuple[Indices, Indices, Floats, NDArray[np.bool_],
     tests: list[tuple[int, int, float, bool, bool]] = []
     values: list[Floats] = []
     for tree in forest.trees:
-        ways: list[tuple[int, list[tuple[int, float, bool, bool]]]] = [(0, [])]
-        while ways:
-            node, way = ways.pop()
-            if tree.left[node] < 0:
-                tests += [(len(values), *test) for test in way]
-                values.append(tree.value[node])
-            else:
-                test = tree.feature[node], tree.threshold[node], tree.missing_left[node]
-                ways += [(tree.left[node], [*way, (*test, True)]), (tree.right[node], [*way, (*test, False)])]
+        for node, path in tree.paths():
+            tests += [
+                (len(values), tree.feature[at], tree.threshold[at], tree.missing_left[at], way) for at, way in path
+            ]
+            values.append(tree.value[node])
     leaf, column, threshold, missing_left, left = np.array(tests, dtype=np.float64).reshape(-1, 5).T
     return leaf.astype(np.intp), column.astype(np.intp), threshold, missing_left > 0, left > 0, np.array(values)

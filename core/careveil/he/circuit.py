@@ -8,12 +8,12 @@ from careveil.errors import InputError, TooLargeError
 from careveil.he import serial
 from careveil.he.envelope import Envelope
 from careveil.he.plan import Plan, read_plan
-from careveil.he.search import MOST_ENCRYPTED_WEIGHT_BYTES
 from careveil.he.spec import Spec
-from careveil.he.weights import ClearWeights, EncryptedWeights
+from careveil.he.weights import MOST_ENCRYPTED_WEIGHT_BYTES, ClearWeights, EncryptedWeights
 from careveil.model import Affine, file
 from careveil.model.arrays import Floats
 from careveil.wire import he_pb2 as wire
+from careveil.wire.reading import reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Circuit:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Circuit":
-        with file.reading("a Careveil circuit"):
+        with reading("a Careveil circuit"):
             public, private = map(bytes, Envelope.open(content, "circuit").parts)
             spec, weights = Spec.from_bytes(public), wire.Weights.FromString(private)
             layers = tuple(map(file.read_affine, weights.layers))
@@ -73,7 +73,7 @@ class EncryptedCircuit:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "EncryptedCircuit":
-        with file.reading("a Careveil encrypted circuit"):
+        with reading("a Careveil encrypted circuit"):
             envelope = Envelope.open(content, "encrypted circuit")
             plan = read_plan(envelope.parts[0])
         counts = [stage.tiling.products + stage.tiling.outputs for stage in plan.stages]

@@ -15,7 +15,7 @@ from careveil.he.plan import write_plan
 from careveil.he.spec import Spec
 from careveil.he.tiling import pieces
 from careveil.model.arrays import Floats
-from careveil.model.file import reading
+from careveil.wire.reading import reading
 
 
 class Client:

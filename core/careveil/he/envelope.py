@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from careveil.errors import InputError
-from careveil.model.file import check_version, reading
 from careveil.wire import he_pb2 as wire
+from careveil.wire.reading import check_version, reading
 
 VERSION = 1
 _LARGEST_HEADER = 1 << 24

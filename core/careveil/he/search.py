@@ -1,7 +1,4 @@
-"""The layout and the parameters that are expected to be fastest.
-
-Costs are microseconds at degree 8192, measured once on one core; only their proportions matter.
-"""
+"""The layout and the parameters that are expected to be fastest."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,14 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from careveil.errors import RefusedError
+from careveil.he.costs import Costs
 from careveil.he.lowering import Lowered, Windows, groupings
-from careveil.he.plan import MOST_CIPHERTEXT_BYTES, working_bytes
 from careveil.he.ring import DEGREES
 from careveil.he.scales import Demand, Layout, Scales, choose_scales
 from careveil.he.tiling import Tiling, pieces, power_of_two
-from careveil.he.weights import MOST_ENCODED_BYTES, relinearises_late
 
-MOST_ENCRYPTED_WEIGHT_BYTES = 2 << 30
 _EXPECTED_USES = 8
 _EXPECTED_PATIENTS = 128
 """Weights are encoded, or encrypted, once. That cost is spread over so many requests or patients, whichever come first.
@@ -82,7 +77,7 @@ def _choices(
             for _ in range(2):
                 if (scales := choose_scales(demand, layout)) is None:
                     break
-                costs = _Costs(lowered, demand, layout, scales, blocks, uses)
+                costs = Costs(lowered, demand, layout, scales, blocks, uses)
                 yield Choice(costs.total(), lowered, demand, windows, layout, scales)
                 cheapest = tuple(min(stage, key=partial(costs.stage, index)) for index, stage in enumerate(options))
                 if cheapest == layout.tilings:
@@ -116,70 +111,3 @@ def _tilings(lowered: Lowered, windows: Windows, lanes: int, abreast: int, doubl
         fold = before.output_period // diagonals
         options.append([Tiling(1, rows, before.width, 1, height, fold, diagonals, baby) for baby in _powers(diagonals)])
     return options
-
-
-def _key_switch(level: int) -> float:
-    return 110 * level**2 + 170 * level + 210
-
-
-def _encryption(level: int) -> float:
-    """With the encoding, and the loading at the other end."""
-    return 180 + 700 * level
-
-
-@dataclass(frozen=True)
-class _Costs:
-    lowered: Lowered
-    demand: Demand
-    layout: Layout
-    scales: Scales
-    blocks: int
-    uses: float
-
-    def total(self) -> float:
-        stages = sum(self.stage(index, tiling) for index, tiling in enumerate(self.layout.tilings))
-        return self.blocks * stages * math.pow(self.layout.degree / 8192, 1.07)
-
-    def stage(self, index: int, tiling: Tiling) -> float:
-        """One block through one step, with the encryption before the first and the decryption after the last."""
-        demand, degree, roots = self.demand, self.layout.degree, self.demand.roots[index]
-        spent = [
-            drop + between * (count - 1) for (drop, between), count in zip(self.scales.drops, demand.roots, strict=True)
-        ]
-        level = max(1, len(self.scales.prime_bits) - 1) - sum(spent[:index])
-        drop = self.scales.drops[index][0]
-        after = level - drop
-        if working_bytes(tiling, degree, level) > MOST_CIPHERTEXT_BYTES:
-            return math.inf
-
-        late = index > 0 and relinearises_late(tiling, demand.encrypted_weights)
-        switches = tiling.inputs * (tiling.baby - 1) + tiling.outputs * (tiling.giant - 1)
-        switches += tiling.outputs * tiling.giant * (late or demand.encrypted_weights)
-        switches += tiling.inputs * (index > 0 and not late)
-        folds = (tiling.fold * (1 if roots else self.layout.gain(demand.metered))).bit_length() - 1
-        folds += self.layout.doubled and not index
-        each = 140 * level * drop + folds * _key_switch(after)
-        each += roots * 70 * after + (roots - 1) * (_key_switch(after) + 140 * after) if roots else 450 * after
-        encryption = 0 if index else tiling.inputs * _encryption(level)
-        return (
-            encryption
-            + self._products(index, tiling, level, late)
-            + switches * _key_switch(level)
-            + tiling.outputs * each
-        )
-
-    def _products(self, index: int, tiling: Tiling, level: int, late: bool) -> float:
-        size = 8 * self.layout.degree * level
-        if self.demand.encrypted_weights:
-            if 2 * size * tiling.products > MOST_ENCRYPTED_WEIGHT_BYTES:
-                return math.inf
-            return tiling.products * (105 * level + _encryption(level) / self.uses / self.blocks)
-        # As if the weights that are not zero fell on the diagonals at random.
-        products = -tiling.products * math.expm1(-self.lowered.steps[index].weights.nnz / tiling.products)
-        real = self.lowered.steps[index].shares is None and (index or not self.layout.doubled)
-        if tiling.height * tiling.fold == 1 and real:
-            encodings = 0.0
-        else:
-            kept = min(products, MOST_ENCODED_BYTES / len(self.lowered.steps) / size)
-            encodings = products - kept + kept / self.uses / self.blocks
-        return level * (products * (78 if late else 52) + encodings * 140)

@@ -12,6 +12,7 @@ from careveil.model import Output, Preprocessing, file
 from careveil.model.arrays import Floats, Indices
 from careveil.study import Study
 from careveil.wire import he_pb2 as wire
+from careveil.wire.reading import reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,7 @@ class Spec(Plan):
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Spec":
-        with file.reading("a Careveil circuit spec"):
+        with reading("a Careveil circuit spec"):
             plan, interface = Envelope.open(content, "circuit spec").parts
             return _read_spec(read_plan(plan), wire.Interface.FromString(bytes(interface)))
 

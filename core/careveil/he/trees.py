@@ -86,16 +86,10 @@ def _failures(forest: Forest, goes_left: Affine | None) -> tuple[Affine, Floats]
     for tree in forest.trees:
         number = (first + np.cumsum(tree.left >= 0) - 1).tolist()
         first += len(tree.splits)
-        waiting: list[tuple[int, list[tuple[int, int]]]] = [(0, [])]
-        while waiting:
-            node, path = waiting.pop()
-            if tree.left[node] >= 0:
-                waiting.append((tree.right[node], [*path, (number[node], 1)]))
-                waiting.append((tree.left[node], [*path, (number[node], -1)]))
-            else:
-                entries += [(len(values), split, sign) for split, sign in path]
-                lefts.append(sum(sign < 0 for _, sign in path))
-                values.append(tree.value[node])
+        for node, path in tree.paths():
+            entries += [(len(values), number[split], -1 if left else 1) for split, left in path]
+            lefts.append(sum(left for _, left in path))
+            values.append(tree.value[node])
     if goes_left is None:
         return Affine(sparse.csr_array((len(values), 1))), np.array(values)
     leaf, split, sign = np.array(entries).T

@@ -15,6 +15,8 @@ from careveil.model.arrays import Floats, Indices
 
 MOST_ENCODED_BYTES = 1 << 30
 """What one circuit keeps of encoded weights. Any beyond that are encoded again for each block."""
+MOST_ENCRYPTED_WEIGHT_BYTES = 2 << 30
+"""What the encrypted weights of one layer may take."""
 
 Schedule = list[list[list[tuple[int, int, int]]]]
 """For each output and each giant step, the products to add up, as (input, baby step, diagonal)."""

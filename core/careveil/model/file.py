@@ -1,12 +1,9 @@
 """The model file, and the parts of it that a circuit's spec repeats."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
@@ -18,6 +15,7 @@ from careveil.model.outputs import Output
 from careveil.model.preprocessing import Preprocessing
 from careveil.study import Study
 from careveil.wire import model_pb2 as wire
+from careveil.wire.reading import check_version, reading
 
 VERSION = 1
 FLOAT, INDEX = "<f8", "<i4"
@@ -29,24 +27,6 @@ def pack(values: ArrayLike, kind: str = FLOAT) -> bytes:
 
 def unpack(content: bytes, kind: str = FLOAT) -> NDArray[Any]:
     return np.frombuffer(content, kind)
-
-
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Whatever goes wrong while untrusted bytes are taken apart becomes one plain error."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (DecodeError, ValueError, TypeError, IndexError, OverflowError, RuntimeError):
-        raise InputError(f"this is not {what}, or it is damaged or cut short") from None
-
-
-def check_version(found: int, known: int, what: str) -> None:
-    if found == 0:
-        raise InputError(f"this is not {what}")
-    if found != known:
-        raise InputError(f"this is {what} of version {found}, and this release of Careveil reads version {known}")
 
 
 def write_model(model: Model) -> bytes:

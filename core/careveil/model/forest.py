@@ -1,6 +1,6 @@
 """Tree ensembles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,6 +69,17 @@ class Tree:
         while len(level := level[self.left[level] >= 0]):
             level, depth = np.concatenate([self.left[level], self.right[level]]), depth + 1
         return depth
+
+    def paths(self) -> Iterator[tuple[int, list[tuple[int, bool]]]]:
+        """Each leaf, from left to right, with the splits on the way to it and whether the way goes left at each."""
+        left, right = self.left.tolist(), self.right.tolist()
+        waiting: list[tuple[int, list[tuple[int, bool]]]] = [(0, [])]
+        while waiting:
+            node, path = waiting.pop()
+            if left[node] < 0:
+                yield node, path
+            else:
+                waiting += [(right[node], [*path, (node, False)]), (left[node], [*path, (node, True)])]
 
     def leaves(self, x: Floats) -> Indices:
         """The leaf that each row reaches."""

@@ -64,9 +64,9 @@ def with_bounds_of(model: Model, frame: pl.DataFrame) -> Model:
         raise InputError(f'column "{names[empty[0]]}" has no values to take bounds from')
     low, high = np.nanmin(x, axis=0), np.nanmax(x, axis=0)
     step = 10 ** np.floor(np.log10(np.where(high > low, high - low, 1) / 2))
-    steps = model.preprocessing
+    old = model.preprocessing
     ends = np.minimum(low, np.floor(low / step) * step), np.maximum(high, np.ceil(high / step) * step)
-    return replace(model, preprocessing=Preprocessing(*ends, steps.fill, steps.marks, names))
+    return replace(model, preprocessing=Preprocessing(*ends, old.fill, old.marks, names))
 
 
 def with_study(model: Model, study: Study) -> Model:

@@ -16,8 +16,8 @@ import polars as pl
 
 from careveil.errors import InputError
 from careveil.tables import limits
-from careveil.tables.columns import Grid
 from careveil.tables.delimited import Row, delimited_rows
+from careveil.tables.grid import Grid
 from careveil.tables.layout import HEAD_ROWS, find_layout
 from careveil.tables.names import ColumnFinder, positional, unique_names
 from careveil.tables.spelling import Spelling, declared, inferred
@@ -27,7 +27,7 @@ _WORKBOOK = b"PK\x03\x04"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 
 
-Reading = Callable[[Grid, str | None], Grid]
+Settling = Callable[[Grid, str | None], Grid]
 """Settles the doubtful cells, given the file's separator if it has one."""
 
 
@@ -57,7 +57,7 @@ def read_for_training(source: Source, columns: Sequence[str], spelling: Spelling
     return _read(source, settled, Grid.as_text)
 
 
-def _read(source: Source, settled: Reading, columns_of: Callable[[Grid], list[pl.Series]]) -> pl.DataFrame:
+def _read(source: Source, settled: Settling, columns_of: Callable[[Grid], list[pl.Series]]) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame):
         return _with_settled_text(source, settled)
     if not isinstance(source, Path | str):
@@ -91,7 +91,7 @@ def parse_rows(content: bytes) -> Iterator[Row]:
     return _rows(_unzipped(content))[0]
 
 
-def _parsed(content: bytes, settled: Reading, columns_of: Callable[[Grid], list[pl.Series]]) -> pl.DataFrame:
+def _parsed(content: bytes, settled: Settling, columns_of: Callable[[Grid], list[pl.Series]]) -> pl.DataFrame:
     content = _unzipped(content)
     if content.startswith(b"PAR1"):
         return _with_settled_text(_parquet(content), settled)
@@ -141,7 +141,7 @@ def _parquet(content: bytes) -> pl.DataFrame:
         raise InputError("the Parquet file is damaged or cut short") from None
 
 
-def _with_settled_text(frame: pl.DataFrame, settled: Reading) -> pl.DataFrame:
+def _with_settled_text(frame: pl.DataFrame, settled: Settling) -> pl.DataFrame:
     text = frame.select(pl.selectors.string()).fill_null("")
     if text.is_empty():
         return frame

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from careveil.errors import InputError
 from careveil.tables import cells
-from careveil.tables.columns import Grid
+from careveil.tables.grid import Grid
 
 Flags = NDArray[np.bool_]
 

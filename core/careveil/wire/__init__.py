@@ -1,1 +1,1 @@
-"""Protobuf stubs for the model file and for messages between a site and the cloud. `make proto` writes them."""
+"""The model file and the messages between a site and the cloud, in Protobuf. `make proto` writes the `_pb2` stubs."""
