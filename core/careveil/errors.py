@@ -4,6 +4,11 @@ A message gives the rule, what was found and what to do. Services pass these mes
 a service can raise holds no identifier and no patient value.
 """
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class CareveilError(Exception):
     """Something that the user can put right. The command prints the message without a traceback."""
@@ -35,3 +40,9 @@ class QuotaError(CareveilError):
 
 class UnavailableError(CareveilError):
     """Something that is needed does not answer; the same request may work later."""
+
+
+def problems_in(error: "ValidationError") -> str:
+    """Pydantic's findings on one line, each after its place. Its own text would quote the values."""
+    found = ((".".join(map(str, each["loc"])), each["msg"]) for each in error.errors())
+    return "; ".join(f"{place}: {problem}" if place else problem for place, problem in found)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from careveil.concepts import Catalogue
-from careveil.errors import InputError
+from careveil.errors import InputError, problems_in
 from careveil.study import document
 from careveil.study.section import Section
 
@@ -86,8 +86,7 @@ def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
     try:
         checked = Rules.model_validate(rules)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'the file'}: {e['msg']}" for e in error.errors())
-        raise InputError(f"{path}: {problems}") from None
+        raise InputError(f"{path}: {problems_in(error)}") from None
     for name, issue in checked.issues.items():
         limits = catalogue[issue.concept].range if issue.concept in catalogue else None
         if limits is None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from careveil.aggregation import LocalSums
-from careveil.errors import InputError
+from careveil.errors import InputError, problems_in
 from careveil.federation.cohort import keyed_share
 from careveil.federation.coordinator import Coordinator
 from careveil.federation.participant import Participant
@@ -36,9 +36,7 @@ def amended(study: Study, **sections: dict[str, Any]) -> Study:
     try:
         return Study.model_validate(fields | {name: fields.get(name, {}) | values for name, values in sections.items()})
     except ValidationError as error:
-        raise InputError(
-            "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        ) from None
+        raise InputError(problems_in(error)) from None
 
 
 def draw_held_out(

@@ -20,7 +20,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from careveil.errors import ConflictError, InputError
+from careveil.errors import ConflictError, InputError, problems_in
 from careveil.files import write_private
 from careveil.service.security_settings import EventSettings, RateSettings, SignInSettings
 
@@ -101,8 +101,7 @@ class Section(BaseSettings):
         try:
             return cls(**values)
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise InputError(f"{directory / FILE_NAME}, [{section}]: {problems}") from None
+            raise InputError(f"{directory / FILE_NAME}, [{section}]: {problems_in(error)}") from None
 
     @classmethod
     def settings_customise_sources(

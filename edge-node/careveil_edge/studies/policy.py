@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sqlalchemy import Connection, delete, insert, select
 
-from careveil.errors import InputError
+from careveil.errors import InputError, problems_in
 from careveil_edge.ledger.charges import Limit
 from careveil_edge.studies.tables import policy
 
@@ -45,7 +45,7 @@ def change_policy(edge: "Edge", user: str, **changes: Any) -> Policy:
         try:
             changed = Policy.model_validate(read_policy(connection).model_dump() | changes)
         except ValidationError as error:
-            raise InputError("; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())) from None
+            raise InputError(problems_in(error)) from None
         connection.execute(delete(policy))
         connection.execute(insert(policy), {"id": 1, "content": changed.model_dump_json()})
     return changed
