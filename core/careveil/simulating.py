@@ -15,7 +15,7 @@ from careveil.drafting.review import suspected_codes
 from careveil.errors import InputError
 from careveil.features import PATIENT, Matrix, encode
 from careveil.federation import plan_for, simulation
-from careveil.learners.validation import exact_figures
+from careveil.learners.judging import exact_figures
 from careveil.model import Model
 from careveil.study import Study, read_study
 

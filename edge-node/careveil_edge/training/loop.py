@@ -8,7 +8,7 @@ import threading
 from sqlalchemy import delete, select, update
 
 from careveil.errors import CareveilError, NotFoundError, TooLargeError, UnavailableError
-from careveil.learners.validation import exact_figures
+from careveil.learners.judging import exact_figures
 from careveil.model import Model
 from careveil.wire.federation_pb2 import Listed
 from careveil_edge.models import store

@@ -11,9 +11,9 @@ from careveil.genomes.calls import COPY_NUMBER, MUTATION
 from careveil.genomes.ranking import inputs_for
 from careveil.genomes.selector import VarScout
 from careveil.genomes.studies import training_frame
+from careveil.learners.judging import exact_figures
 from careveil.learners.networks.convolution import Convolution, SideBySide
 from careveil.learners.networks.layers import Dense, Dropout, Network, Square
-from careveil.learners.validation import exact_figures
 from careveil.privacy import randomness
 from careveil.study import dump_study, parse_study
 from tests.core.federation.runs import seeded_noise  # noqa: F401

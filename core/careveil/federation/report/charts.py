@@ -8,7 +8,7 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from careveil.federation.report.comparison import Comparison
-from careveil.learners.validation import Judged, judged, row_figures
+from careveil.learners.judging import Judged, judged, row_figures
 from careveil.privacy.randomness import Floats
 
 _LINES = {

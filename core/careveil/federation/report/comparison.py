@@ -12,7 +12,7 @@ from careveil.federation.participant import Participant
 from careveil.federation.plan import Plan, plan_for
 from careveil.federation.simulation import amended, draw_held_out, participants, pooled, simulate
 from careveil.federation.stages import Rows
-from careveil.learners.validation import exact_figures
+from careveil.learners.judging import exact_figures
 from careveil.model import Model
 from careveil.study import Learner, Privacy, Study
 
