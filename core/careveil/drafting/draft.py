@@ -14,7 +14,7 @@ from careveil.drafting.identifiers import patient_id, words
 from careveil.drafting.shapes import MIN_PATIENTS, Ints, plain
 from careveil.errors import InputError
 from careveil.study import parse_study
-from careveil.study.reading import flow
+from careveil.study.writing import flow
 
 _MAX_NAMED = 10
 _FOLLOW_UP = re.compile(r"(^|_)(\w?time|death|dead|died|surviv\w*|follow_?up|censor\w*|outcome|os|pfs|dfs|rfs)(_|$)")
