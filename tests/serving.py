@@ -13,7 +13,7 @@ import psutil
 import pytest
 from werkzeug.serving import make_server
 
-from careveil.model import Affine, Forest, Model, Output, Square, Tree
+from careveil.model import Affine, Forest, Model, Output, Square
 from careveil.service.settings import write_settings
 from careveil_cli.nodes import free_ports
 from careveil_cloud.hosting import publishing, quotas
@@ -24,6 +24,7 @@ from careveil_cloud.sites.enrolment import invite
 from careveil_edge.encrypted.keys import keys_for
 from careveil_edge.encrypted.model import EncryptedModel
 from careveil_edge.service import Edge
+from tests.trees import complete_tree
 
 COLUMNS = ["a", "b", "c", "d", "e"]
 _YES_OR_NO = [Output("risk", "logistic")]
@@ -43,7 +44,7 @@ def network(seed=0):
 def forest(seed=0):
     random = np.random.default_rng(seed)
     trees = [
-        Tree.complete(random.integers(3, size=3), random.uniform(-0.6, 0.6, 3), [True] * 3, random.normal(size=4))
+        complete_tree(random.integers(3, size=3), random.uniform(-0.6, 0.6, 3), [True] * 3, random.normal(size=4))
         for _ in range(3)
     ]
     return Model.from_layers([Forest(trees)], (-1, 1), outputs=_YES_OR_NO, names=COLUMNS)

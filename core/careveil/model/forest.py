@@ -43,20 +43,6 @@ class Tree:
         if (self.feature[splits] < 0).any() or np.isnan(self.threshold[splits]).any():
             raise InputError("each split of a tree needs a feature and a threshold")
 
-    @classmethod
-    def complete(cls, feature: ArrayLike, threshold: ArrayLike, missing_left: ArrayLike, leaves: ArrayLike) -> "Tree":
-        """A full tree from its 2^d - 1 splits in breadth-first order, and its 2^d leaves' values from left to right."""
-        splits = np.size(feature)
-        first = np.concatenate([2 * np.arange(splits) + 1, np.full(splits + 1, -1)])
-        return cls(
-            np.pad(feature, (0, splits + 1)),
-            np.pad(threshold, (0, splits + 1)),
-            first,
-            np.where(first < 0, -1, first + 1),
-            np.pad(missing_left, (0, splits + 1)),
-            np.pad(np.reshape(leaves, (splits + 1, -1)), ((splits, 0), (0, 0))),
-        )
-
     @property
     def splits(self) -> Indices:
         """The nodes that are not leaves."""

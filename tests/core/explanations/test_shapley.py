@@ -7,7 +7,8 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
 
 from careveil.explanations import shapley
-from careveil.model import Affine, Forest, Model, Output, Square, Tree
+from careveil.model import Affine, Forest, Model, Output, Square
+from tests.trees import complete_tree
 
 RANDOM = np.random.default_rng(0)
 # Halves are exact in the float32 that scikit-learn's and shap's trees compare in.
@@ -73,7 +74,7 @@ def test_sampling_is_exact_where_features_interact_in_pairs():
 def random_model(random, kind, link):
     width = 3 if link == "classes" else 1
     trees = [
-        Tree.complete(
+        complete_tree(
             random.integers(7, size=7), random.normal(size=7), random.random(7) < 0.5, random.normal(size=(8, width))
         )
         for _ in range(3)

@@ -6,9 +6,10 @@ from careveil.explanations import imitation, surrogates
 from careveil.features import columns
 from careveil.features.inputs import inputs_of
 from careveil.features.population import Population
-from careveil.model import Affine, Forest, Model, Tree
+from careveil.model import Affine, Forest, Model
 from careveil.study import Study
 from tests.core.ensembles.cohorts import SCORE, model_of, true_model
+from tests.trees import complete_tree
 
 STATISTICS = {
     column.name: {"mean": mean, "sd": sd}
@@ -36,7 +37,7 @@ def test_a_linear_model_is_recovered_and_the_trees_fidelity_holds_on_other_point
 
 
 def test_points_come_from_the_models_statistics():
-    step = Forest([Tree.complete([1], [70.0], [True], [10.0, 30.0])])
+    step = Forest([complete_tree([1], [70.0], [True], [10.0, 30.0])])
     (found,) = surrogates.of_model("m/1", model_of(SCORE, [step], results=RESULTS)).surrogates
     assert (found.tree.question, found.tree.no.value, found.tree.yes.value) == ("Weight above 70 kg?", 10, 30)
     assert found.tree.yes.share == pytest.approx(0.5, abs=0.04)
@@ -81,7 +82,7 @@ def test_a_cut_is_put_as_a_person_would_say_it(feature, cut, question):
         features={"nodes": {"label": "Nodes", **feature}},
         targets={"score": {"range": [0, 100]}},
     )
-    step = Forest([Tree.complete([0], [cut], [True], [10.0, 30.0])])
+    step = Forest([complete_tree([0], [cut], [True], [10.0, 30.0])])
     (found,) = surrogates.of_model("m/1", model_of(study, [step])).surrogates
     assert found.tree.question == question
     assert found.tree_fidelity > 0.95

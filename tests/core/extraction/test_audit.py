@@ -9,12 +9,13 @@ from careveil.extraction import likeness, queries
 from careveil.extraction.findings import WARNING
 from careveil.extraction.page import render
 from careveil.extraction.trials import audit
-from careveil.model import Affine, Forest, Model, Output, Tree
+from careveil.model import Affine, Forest, Model, Output
 from tests.serving import linear, network, patients
+from tests.trees import complete_tree
 
 
 def stumps():
-    trees = [Tree.complete([0], [0.3], [True], [-1, 1]), Tree.complete([2], [-0.2], [True], [0.7, -0.7])]
+    trees = [complete_tree([0], [0.3], [True], [-1, 1]), complete_tree([2], [-0.2], [True], [0.7, -0.7])]
     return Model.from_layers([Forest(trees)], (-np.ones(6), np.ones(6)))
 
 

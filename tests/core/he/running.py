@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from careveil import he
-from careveil.model import Affine, Forest, Model, Square, Tree
+from careveil.model import Affine, Forest, Model, Square
+from tests.trees import complete_tree
 
 ERROR = 1e-3
 
@@ -43,7 +44,7 @@ def forest(trees, depth, columns=4, outputs=1, size=1.0, seed=0, **options):
     """Its thresholds are tenths, some of them outside the bounds of 0 and 1."""
     generator, splits = np.random.default_rng(seed), 2**depth - 1
     made = [
-        Tree.complete(
+        complete_tree(
             generator.integers(columns, size=splits),
             generator.integers(-1, 12, splits) / 10,
             generator.random(splits) < 0.5,
