@@ -1,9 +1,10 @@
 """Reading and writing many rows by their keys."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, delete, select
+from sqlalchemy import Column, Connection, Select, Table, bindparam, delete, select
 
 from careveil.service.database import upsert
 
@@ -15,7 +16,13 @@ def rows_with(
 ) -> Iterator[Any]:
     """The rows whose `column` is one of `keys`, cut short after at least `limit`."""
     for part in _parts(keys):
-        yield from connection.execute(select(column.table).where(column.in_(part)).limit(limit)).all()
+        yield from connection.execute(_lookup(column, limit), {"keys": part}).all()
+
+
+@lru_cache(maxsize=64)
+def _lookup(column: Column[str], limit: int | None) -> Select[Any]:
+    """Each file of an import asks several times, and building the statement takes longer than running it."""
+    return select(column.table).where(column.in_(bindparam("keys", expanding=True))).limit(limit)
 
 
 def delete_rows(connection: Connection, column: Column[str], keys: Collection[str]) -> None:

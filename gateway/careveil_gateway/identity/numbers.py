@@ -13,6 +13,9 @@ from careveil_gateway.intake.items import Person, numbered
 from careveil_gateway.intake.pipeline import send
 from careveil_gateway.service import Gateway
 
+_PEOPLE_AT_ONCE = 2000
+"""Enrolling takes several kB for each person in hand."""
+
 
 @contextmanager
 def pseudonyms_of(
@@ -28,13 +31,24 @@ def pseudonyms_of(
     The edge node gets those only if the block succeeds, or it would hold facts of patients whose enrolment was undone.
     """
     take_turn(connection)
-    positions = {number: f"id {at}" for at, number in enumerate(dict.fromkeys(numbers), 1)}
-    part = Part([Person(at, numbered(number, system)) for number, at in positions.items()], gateway.source(None))
-    assembly = gateway.assembly(connection)
-    assembly.add(part, connection, release_all=True)
-    if len(part.receipts) < len(positions):
-        raise InputError(f"{place} has an identifier that several patients share")
-    assembly.save(connection)
-    yield {number: assembly.register.survivor(part.receipts[at]) for number, at in positions.items()}
-    if (batch := assembly.take_batch()) != Batch():
-        send(gateway, connection, user, batch, part.report.released)
+    distinct, pseudonyms = list(dict.fromkeys(numbers)), {}
+    batch, released = Batch(), 0
+    for first in range(0, len(distinct), _PEOPLE_AT_ONCE):
+        positions = {it: f"id {at}" for at, it in enumerate(distinct[first : first + _PEOPLE_AT_ONCE], first + 1)}
+        part = Part([Person(at, numbered(number, system)) for number, at in positions.items()], gateway.source(None))
+        assembly = gateway.assembly(connection)
+        assembly.add(part, connection, release_all=True)
+        if len(part.receipts) < len(positions):
+            raise InputError(f"{place} has an identifier that several patients share")
+        assembly.save(connection)
+        pseudonyms |= {number: assembly.register.survivor(part.receipts[at]) for number, at in positions.items()}
+        more, released = assembly.take_batch(), released + part.report.released
+        batch.records.extend(more.records)
+        batch.merges.extend(more.merges)
+        batch.consents.extend(more.consents)
+    # Someone of an earlier part may have been merged in a later one.
+    register = gateway.register(connection)
+    register.load_people(connection, {merge.retired for merge in batch.merges})
+    yield {number: register.survivor(pseudonym) for number, pseudonym in pseudonyms.items()}
+    if batch != Batch():
+        send(gateway, connection, user, batch, released)

@@ -38,6 +38,7 @@ _UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|cv-[0-
 _UNIQUE_NAME = re.compile(rf"urn:.*|[A-Z][A-Za-z]+/(?:{_UNIQUE.pattern})")
 _NAMING = (Person, Permission, Link, Drug, Deletion)
 _REFERRED_TO = ("Patient", "Medication")
+_ANY_CLAIMED = select(select(claims).exists() | select(holders).exists())
 _AMBIGUOUS = (
     "it has an id that several servers or senders use; give the server's address in fullUrl or the "
     "reference, or the name that sent the resource (--source)"
@@ -72,11 +73,7 @@ class Claims:
     def placed(self, items: Sequence[Item], source: Source, connection: Connection | None) -> list[Item]:
         """The items with each patient's and medication's id as the site knows it; a `Reject` where it fits two."""
         shared = [(at, item) for at, item in enumerate(items) if _may_share_an_id(item)]
-        if (
-            connection is not None
-            and shared
-            and connection.scalar(select(select(claims).exists() | select(holders).exists()))
-        ):
+        if connection is not None and shared and connection.scalar(_ANY_CLAIMED):
             self._load(connection, [item for _, item in shared], source)
         placed = list(items)
         # Patients and medications first, since the others refer to them.
