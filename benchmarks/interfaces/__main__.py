@@ -33,7 +33,7 @@ def main() -> int:
     rows = [row for row in ROWS if any(word in row.name.lower() for word in wanted)]
     if not rows:
         parser.error("the rows are:\n" + "\n".join(row.name for row in ROWS))
-    for package in Path(careveil.__file__).parents[2].glob("*/careveil*"):
+    for package in Path(careveil.__file__).parents[2].glob("*/careveil*/"):
         compileall.compile_dir(package, quiet=1)  # As installing does.
 
     sizes = [options.size] if options.size else list(SIZES)

@@ -8,21 +8,16 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+import careveil
 from benchmarks.interfaces.costs import Cost, call, command
 from benchmarks.interfaces.rows import ROWS_OF_A_TABLE, SIZES, Bench, Row, shared
-from careveil import Model, he
+from careveil import Model
 from careveil.drafting import draft_study
 from careveil.extraction.trials import audit, public_cuts
-from careveil.features import encode
-from careveil.features.predictions import model_inputs
-from careveil.federation import plan_for
-from careveil.federation.simulation import amended, participants, simulate
 from careveil.he.report import describe
-from careveil.model.arrays import Floats
 from careveil.model.importing import read_foreign, with_bounds
 from careveil.questionnaires import find_instrument
 from careveil.questionnaires.table import score_table
-from careveil.study import read_study
 from careveil.tables import read_table
 
 SITES = 3
@@ -63,9 +58,7 @@ def study(bench: Bench) -> Path:
 
 
 def simulated(bench: Bench, learner: str) -> Model:
-    chosen = amended(read_study(study(bench)), learner={"name": learner, "holdout": 0})
-    matrices = [encode(chosen, read_table(path)) for path in site_tables(bench)]
-    return simulate(participants(plan_for(chosen), matrices)).model
+    return careveil.simulate(study(bench), site_tables(bench), learner=learner).model
 
 
 @shared
@@ -79,14 +72,8 @@ def simulate_command(bench: Bench, learner: str) -> Cost:
     return command("simulate", study(bench), *sites, "--learner", learner, "--out", bench.new("out.model"))
 
 
-def predicted(bench: Bench, encrypted: bool) -> Floats:
-    loaded = Model.load(model(bench))
-    x, _ = model_inputs(read_table(table(bench)), loaded.preprocessing, loaded.study)
-    if not encrypted:
-        return loaded.scores(x)
-    circuit = he.compile(loaded, batch=len(x))
-    client = he.Client(circuit.spec)
-    return client.decrypt(he.Server(circuit, client.evaluation_keys()).evaluate(client.encrypt(x)))
+def predicted(bench: Bench, encrypted: bool) -> pl.DataFrame:
+    return careveil.predict(model(bench), table(bench), encrypted=encrypted, tell=lambda note: None)
 
 
 @shared

@@ -11,7 +11,7 @@ from careveil import Model
 from careveil.genomes.ranking import inputs_for
 from careveil.genomes.reading import read_genomes
 from careveil.model.arrays import Floats
-from careveil_cli import scoring
+from careveil.predicting import encrypted_scores
 from careveil_cloud.hosting.publishing import Terms, publish
 from careveil_edge.tumour.answers import model_names
 from tests.core.genomes.files import copy_number_table, maf, write_folder
@@ -33,7 +33,7 @@ def files(bench: Bench) -> Path:
 
 def ranked(bench: Bench) -> Floats:
     loaded = Model.load(model(bench))
-    return scoring.here(loaded, inputs_for(loaded, read_genomes(files(bench)).genomes)[0])
+    return encrypted_scores(loaded, inputs_for(loaded, read_genomes(files(bench)).genomes)[0])
 
 
 def post(bench: Bench) -> dict[str, str]:
