@@ -42,7 +42,7 @@ class UnavailableError(CareveilError):
     """Something that is needed does not answer; the same request may work later."""
 
 
-def problems_in(error: "ValidationError") -> str:
-    """Pydantic's findings on one line, each after its place. Its own text would quote the values."""
-    found = ((".".join(map(str, each["loc"])), each["msg"]) for each in error.errors())
+def problems_in(error: "ValidationError", whole: str = "") -> str:
+    """Pydantic's findings on one line, each after its place, or else after `whole`. None quotes its input."""
+    found = ((".".join(map(str, each["loc"])) or whole, each["msg"]) for each in error.errors())
     return "; ".join(f"{place}: {problem}" if place else problem for place, problem in found)

@@ -86,7 +86,7 @@ def read_rules(directory: Path, catalogue: Catalogue) -> Rules:
     try:
         checked = Rules.model_validate(rules)
     except ValidationError as error:
-        raise InputError(f"{path}: {problems_in(error)}") from None
+        raise InputError(f"{path}: {problems_in(error, 'the file')}") from None
     for name, issue in checked.issues.items():
         limits = catalogue[issue.concept].range if issue.concept in catalogue else None
         if limits is None:
