@@ -273,7 +273,7 @@ def test_a_restored_cloud_keeps_its_key_and_models_and_ends_its_runs(consortium,
     careveil("cloud", "restore", successor(old, tmp_path / "new", **storage("postgresql")), tmp_path / "backup")
 
     consortium.cloud = new = consortium.enter_context(closing(Cloud(tmp_path / "new")))
-    assert new.public_key == old.public_key
+    assert new.id == old.id
     assert consortium.finished(finished).study.name == "relapse"
     assert consortium.status(open_run).state == "cancelled"
 
