@@ -51,8 +51,9 @@ class Findings:
 
     @property
     def first_copy(self) -> Point | None:
-        copies = [point for point in self.points if point.agreement >= self.copy_agreement]
-        return min(copies, key=lambda point: (point.queries, -point.agreement), default=None)
+        """In the luckiest of the repeats. Where agreement levels off near a copy's, the median would allow too many."""
+        copies = [point for point in self.points if point.highest >= self.copy_agreement]
+        return min(copies, key=lambda point: (point.queries, -point.highest), default=None)
 
     @property
     def quota(self) -> int:
@@ -70,11 +71,11 @@ class Findings:
     def verdict(self) -> str:
         copy = self.first_copy
         if copy is None:
-            best = max(point.agreement for point in self.points)
+            best = max(point.highest for point in self.points)
             most = max(point.queries for point in self.points)
             found = f"In {most:,} queries no substitute became a copy; the best had {best:.0%} agreement."
         else:
-            found = f"After {copy.queries:,} queries, a substitute ({copy.family}) had {copy.agreement:.0%} agreement."
+            found = f"After {copy.queries:,} queries, a substitute reached {copy.highest:.0%} agreement."
         if self.exact_after:
             return f"{found} The model is linear, so {self.exact_after:,} chosen queries give its weights exactly."
         return found

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -37,6 +39,15 @@ def test_blinding_slows_the_copy_and_does_not_prevent_it():
     findings = audit(linear(), blind=True, most_queries=300, repeats=1)
     assert at(findings, 5).agreement < 0.95 <= at(findings, 300).agreement
     assert findings.quota > audit(linear(), most_queries=10, repeats=1).quota
+
+
+def test_one_lucky_attempt_sets_the_quota():
+    findings = audit(network(), most_queries=5, repeats=1)
+    level = [
+        replace(findings.points[0], queries=count, agreement=0.94, highest=highest)
+        for count, highest in ((50, 0.94), (100, 0.96), (500, 0.94))
+    ]
+    assert replace(findings, points=tuple(level)).quota == 50
 
 
 def test_a_square_network_falls_to_a_quadratic_substitute():
