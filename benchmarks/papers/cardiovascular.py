@@ -135,7 +135,11 @@ def reproduce(rounds: int = 25, repeats: int = 3) -> Figure:
     cohort = Cohort.of(table(BRFSS), rounds)
     exact = {model: list(methods(cohort, model, repeats)) for model in HIDDEN}
     private = {model: list(privacy(cohort, model, EPSILONS, repeats)) for model in HIDDEN}
-    rows = (row for model in HIDDEN for row in exact[model] + private[model])
+    rows = [row for model in HIDDEN for row in exact[model] + private[model]]
+    usual = amended(cohort.private("Network", 3), learner={"network": {}})
+    rows.append(
+        {"Model": "Careveil's own network", "Method": "Careveil's DP, epsilon 3"} | cohort.judged(usual, repeats)
+    )
     print_rows(f"Theirs is from Table 2. Ours with SVT or DP is the mean of {repeats} runs", rows)
     print(f"\nAlways answering no has an accuracy of {cohort.majority():.3f}.")
     return plot(exact, private, cohort.majority())

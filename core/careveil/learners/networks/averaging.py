@@ -153,10 +153,17 @@ class Averaging:
 
     def _rate(self, state: State, scaling: Scaling) -> float:
         """Adam moves every weight by about the rate, so wide inputs need a lower one. So does a fitted start, which
-        noise would otherwise undo, and a deep network, which would otherwise end up giving every row one score."""
-        gentleness = min(math.sqrt(0.01 + self._ampleness(scaling) / 100_000), 1) if state["fitted_start"] else 1
+        noise would otherwise undo, and a deep network, which would otherwise end up giving every row one score.
+
+        A private run has few steps, fixed before anyone is counted, so a large cohort takes longer ones.
+        """
+        ampleness = self._ampleness(scaling)
+        if state["fitted_start"]:
+            pace = min(math.sqrt(0.01 + ampleness / 100_000), 1)
+        else:
+            pace = min(max(math.sqrt(ampleness / 50_000), 1), 3) if self.study.privacy.epsilon else 1
         depth = max(len(self.settings.hidden or ()), 1)
-        return self.settings.learning_rate or 0.01 * min(math.sqrt(60 / scaling.columns), 1) * gentleness / depth
+        return self.settings.learning_rate or 0.01 * min(math.sqrt(60 / scaling.columns), 1) * pace / depth
 
     def _batch_and_epochs(self, state: State) -> tuple[int, int]:
         """Unless they are set, the sites together take at least 20 steps a round."""
