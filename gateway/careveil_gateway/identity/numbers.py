@@ -31,7 +31,7 @@ def pseudonyms_of(
     The edge node gets those only if the block succeeds, or it would hold facts of patients whose enrolment was undone.
     """
     take_turn(connection)
-    distinct, pseudonyms = list(dict.fromkeys(numbers)), {}
+    distinct, pseudonyms = list(dict.fromkeys(numbers)), dict[str, str]()
     batch, released = Batch(), 0
     for first in range(0, len(distinct), _PEOPLE_AT_ONCE):
         positions = {it: f"id {at}" for at, it in enumerate(distinct[first : first + _PEOPLE_AT_ONCE], first + 1)}
