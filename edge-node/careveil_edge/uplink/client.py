@@ -2,9 +2,12 @@
 
 import hashlib
 import logging
+import socket
+import ssl
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import httpx
@@ -16,7 +19,6 @@ from careveil.service.client import checked, unanswered
 from careveil.service.tls import authorities
 from careveil.wire.federation_pb2 import Enrolment, Signed, SiteKeys, Succession
 from careveil_edge.uplink import membership, record
-from careveil_edge.uplink.connections import connect
 from careveil_edge.uplink.keys import SecretKeys
 from careveil_edge.uplink.membership import Membership
 
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 30
+"""A connection on which not even TCP answers for this long is given up, however long its request may take."""
 _SUCCESSION = "/api/v1/succession"
 
 
@@ -176,3 +180,19 @@ class Uplink:
             client = connect(trusted, httpx.Proxy(proxy, ssl_context=own) if proxy else None)
             self._clients.setdefault(cloud.tls_authority, client)
         return self._clients[cloud.tls_authority]
+
+
+def connect(trusted: ssl.SSLContext, proxy: httpx.Proxy | None) -> httpx.Client:
+    """Connections to the cloud, through the hospital's proxy if it has one."""
+    # The probes also keep a firewall from forgetting a connection that waits.
+    options = [
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SILENCE_SECONDS // 3),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _SILENCE_SECONDS // 6),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 4),
+        (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_SECONDS * 1000),
+    ]
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
+    transport = partial(httpx.HTTPTransport, verify=trusted, limits=limits, socket_options=options)
+    # Plain HTTP is for loopback alone, and through a proxy it would cross the network.
+    return httpx.Client(transport=transport(), mounts={"https://": transport(proxy=proxy)}, trust_env=False)

@@ -16,7 +16,7 @@ from careveil.errors import RefusedError, UnavailableError
 from careveil.trust import check_cloud_address
 from careveil_cloud.sites.enrolment import invite
 from careveil_edge.service import Edge
-from careveil_edge.uplink.connections import connect
+from careveil_edge.uplink.client import connect
 from careveil_edge.uplink.record import list_sent
 from tests.consortium import read
 
