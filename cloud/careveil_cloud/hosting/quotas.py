@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, update
 
 from careveil.errors import InputError, NotFoundError, QuotaError
-from careveil.service.database import upsert
+from careveil.service.database import put_row, upsert
 from careveil_cloud.hosting.tables import quota_use, quotas
 from careveil_cloud.registry.tables import models, versions
 from careveil_cloud.sites.enrolment import enrolled_keys
@@ -36,8 +36,7 @@ def set_quota(connection: Connection, model: str, patients: int, site: str | Non
     if not 0 <= patients <= MOST:
         raise InputError(f"a quota is from 0 to {MOST:,} patients, not {patients:,}")
     if site is None:
-        new = upsert(connection, quotas).values(model=model, patients=patients)
-        connection.execute(new.on_conflict_do_update(index_elements=["model"], set_={"patients": patients}))
+        put_row(connection, quotas, model=model, patients=patients)
     elif enrolled_keys(connection, [site]):
         new = upsert(connection, quota_use).values(model=model, site=site, used=0, patients=patients)
         connection.execute(new.on_conflict_do_update(index_elements=["model", "site"], set_={"patients": patients}))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from careveil import trust
 from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError
-from careveil.service.database import upsert
+from careveil.service.database import put_row
 from careveil.service.settings import NODE_NAME
 from careveil.service.tls import certificates_in
 from careveil.wire.federation_pb2 import Enrolment, Invitation, Signed, SiteKeys
@@ -50,8 +50,7 @@ def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(d
     with cloud.database.write() as connection:
         if not replace and connection.scalar(select(sites.c.name).where(sites.c.name == site)):
             raise ConflictError(f"{site} has joined before; to let it join again or with new keys, add --replace")
-        statement = upsert(connection, invitations).values(site=site, **values)
-        connection.execute(statement.on_conflict_do_update(index_elements=["site"], set_=values))
+        put_row(connection, invitations, site=site, **values)
         cloud.audit.record(connection, user, "site.invite", site=site)
         invitation.cloud_key = signing.public_key(cloud, connection)
     return trust.invitation_to_text(invitation)
@@ -77,14 +76,8 @@ def enrol(cloud: Cloud, enrolment: Enrolment) -> None:
             end = datetime.fromtimestamp(invitation.expires, UTC)
             raise RefusedError(f"the invitation expired at {end:%Y-%m-%d %H:%M} UTC; ask for a new one")
         connection.execute(update(invitations).where(presented).values(used_by=fingerprint))
-        values = {
-            "signing_key": keys.signing_key,
-            "exchange_key": keys.exchange_key,
-            "enrolled": time.time(),
-            "revoked": None,
-        }
-        statement = upsert(connection, sites).values(name=keys.site, **values)
-        connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=values))
+        public = {"signing_key": keys.signing_key, "exchange_key": keys.exchange_key}
+        put_row(connection, sites, name=keys.site, **public, enrolled=time.time(), revoked=None)
         cloud.audit.record(connection, f"site:{keys.site}", "site.enrol", fingerprint=fingerprint)
 
 

@@ -22,8 +22,7 @@ def search(json_data: AuditQuery) -> AuditPage:
     service: StoringService[Any] = StoringService.current()
     with service.database.read() as connection:
         found = service.audit.latest(connection, json_data.text, json_data.offset, PAGE)
-    with service.database.write() as connection:
-        service.audit.record(connection, current_user().name, "audit.read")
+    service.audit_now(current_user().name, "audit.read")
     return AuditPage(entries=[AuditEntry(**vars(entry)) for entry in found])
 
 
@@ -41,6 +40,5 @@ def verify() -> Verdict:
         except BrokenChainError as error:
             verdict.fault = str(error)
             return verdict
-    with service.database.write() as connection:
-        service.audit.record(connection, current_user().name, "audit.verify", entries=verdict.entries)
+    service.audit_now(current_user().name, "audit.verify", entries=verdict.entries)
     return verdict

@@ -8,7 +8,7 @@ import hmac
 import importlib
 import importlib.metadata
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -49,7 +49,7 @@ class Service(Generic[S]):
         self.settings = self.settings_type.load(directory, self.section)
         self.node = NodeSettings.load(directory, "node")
         self.node_name = self.node.name
-        self.ca_file = self.node.ca_file and self.directory / self.node.ca_file
+        self.ca_file = self.node.ca_path(directory)
         self.tokens = self._open_tokens()
         self.home = self.directory / self.section
         self.home.mkdir(mode=0o700, exist_ok=True)
@@ -192,9 +192,15 @@ class StoringService(Service[S]):
             self.publisher.start()
         return super().create_app()
 
-    def alert(self, caller: str, kind: str, route: str) -> None:
+    def audit_now(
+        self, user: str, action: str, patients: Iterable[str] = (), **detail: str | int | float | None
+    ) -> None:
+        """An audit entry that goes with no other write. It is on disk on return."""
         with self.database.write() as connection:
-            self.audit.record(connection, caller, f"alert.{kind}", route=route)
+            self.audit.record(connection, user, action, patients, **detail)
+
+    def alert(self, caller: str, kind: str, route: str) -> None:
+        self.audit_now(caller, f"alert.{kind}", route=route)
 
     def check_ready(self) -> None:
         with self.database.read() as connection:

@@ -19,9 +19,9 @@ from sqlalchemy import Connection, func, select
 from careveil.errors import CareveilError, InputError
 from careveil.files import read_key
 from careveil.service.base import Service, StoringService
-from careveil.service.database import newest_revision, schema_revision
 from careveil.service.kafka import KafkaSettings, client_options
 from careveil.service.provider import Provider
+from careveil.service.revisions import newest_revision, schema_revision
 from careveil.service.settings import FILE_NAME, NodeSettings, Section, ServiceSettings, read_sections
 from careveil.service.tls import authorities, check_certificate, refusal
 from careveil.trust import is_loopback
@@ -135,10 +135,10 @@ def _check_shared(checkup: Checkup, directory: Path, has_kafka: bool) -> None:
     with checkup.trying("node"):
         node = NodeSettings.load(directory, "node")
         has_kafka = has_kafka or node.events is not None
-        if node.ca_file:
-            authorities(directory.resolve() / node.ca_file)
+        if ca_file := node.ca_path(directory):
+            authorities(ca_file)
         if node.sign_in:
-            Provider(node.sign_in, node.ca_file and directory.resolve() / node.ca_file).address("jwks_uri")
+            Provider(node.sign_in, ca_file).address("jwks_uri")
     if has_kafka:
         with checkup.trying("kafka"):
             brokers = client_options(directory)["bootstrap_servers"]

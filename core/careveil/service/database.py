@@ -7,30 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    MetaData,
-    Table,
-    create_engine,
-    event,
-    func,
-    inspect,
-    make_url,
-    select,
-    text,
-)
+from sqlalchemy import URL, Connection, Engine, MetaData, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from careveil.errors import InputError, UnavailableError
-
-if TYPE_CHECKING:
-    from alembic.config import Config
+from careveil.service.revisions import schema_revision, upgrade
 
 _NAMES = {
     "pk": "pk_%(table_name)s",
@@ -44,8 +29,6 @@ _PATIENCE = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interv
 _SCHEMA_LOCK = int.from_bytes(b"care")
 _BUSY_SECONDS = 60
 _DISK_FULL = "the disk is full"
-_NEWER = "the database was written by a newer Careveil; upgrade this one"
-_migrating = threading.Lock()  # Alembic keeps its context in module globals.
 
 
 def new_metadata() -> MetaData:
@@ -57,41 +40,11 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def alembic_config(versions: Path, connection: Connection | None, metadata: MetaData | None = None) -> "Config":
-    from alembic.config import Config  # Alembic is loaded only where there is something to migrate.
-
-    config = Config(attributes={"connection": connection, "metadata": metadata})
-    config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
-    config.set_main_option("path_separator", "newline")
-    config.set_main_option("version_locations", str(versions).replace("%", "%%"))
-    return config
-
-
-def schema_revision(connection: Connection) -> str | None:
-    """None for an empty database."""
-    is_begun = inspect(connection).has_table("alembic_version")
-    return connection.scalar(text("SELECT version_num FROM alembic_version")) if is_begun else None
-
-
-def upgrade(connection: Connection, versions: Path, revision: str = "head") -> None:
-    from alembic import command
-    from alembic.util import CommandError
-
-    with _migrating:
-        try:
-            command.upgrade(alembic_config(versions, connection), revision)
-        except CommandError as error:
-            raise InputError(f"{_NEWER} ({error})") from None
-
-
-def newest_revision(versions: Path, found: str) -> str | None:
-    """What a database that is at the revision `found` would be migrated to."""
-    from alembic.script import ScriptDirectory
-
-    scripts = ScriptDirectory.from_config(alembic_config(versions, None))
-    if all(script.revision != found for script in scripts.walk_revisions()):
-        raise InputError(f"{_NEWER} (schema {found})")
-    return scripts.get_current_head()
+def put_row(connection: Connection, table: Table, **row: object) -> None:
+    """Insert the row, or set these columns of the one that has its primary key."""
+    changes = {name: value for name, value in row.items() if name not in table.primary_key.columns}
+    statement = upsert(connection, table).values(row)
+    connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes))
 
 
 def outage(error: BaseException) -> str | None:

@@ -131,6 +131,9 @@ class NodeSettings(Section):
     sign_in: SignInSettings | None = None
     events: EventSettings | None = None
 
+    def ca_path(self, directory: Path) -> Path | None:
+        return self.ca_file and directory.resolve() / self.ca_file
+
 
 class Address(Section):
     """Where a service listens. Its neighbours read this much of its section."""

@@ -72,8 +72,7 @@ class Tokens:
             (_OWN_ALGORITHM,),
             frozenset(Role) if self.issues_to_users else _INTERNAL,
         )
-        ca_file = node.ca_file and directory.resolve() / node.ca_file
-        self.provider = Provider(node.sign_in, ca_file) if node.sign_in else None
+        self.provider = Provider(node.sign_in, node.ca_path(directory)) if node.sign_in else None
 
     def issue(self, name: str, roles: Iterable[Role], lifetime: timedelta = timedelta(hours=12)) -> str:
         now, granted = int(time.time()), sorted(roles)

@@ -56,8 +56,7 @@ def predict_stored(
     """A row for each patient and horizon, or for each imported row. `reason` says why one has no prediction."""
     study = _study_of(model)
     frame = (_from_facts if study.reads_facts else _from_table)(edge, study, only).with_row_index(_ROW)
-    with edge.database.write() as connection:
-        edge.audit.record(connection, user, "features.read", frame[PATIENT].unique().sort(), study=study.name)
+    edge.audit_now(user, "features.read", frame[PATIENT].unique().sort(), study=study.name)
     usable = frame.filter(pl.col(REASON).is_null()) if study.reads_facts else frame
     x = encode(study, usable, training=False, strict=False).x
     made = prediction_table(usable, model.outputs, scores(x), None).with_columns(usable[_ROW])

@@ -12,7 +12,7 @@ from careveil.ensembles.ensemble import Member
 from careveil.ensembles.fitting import fit
 from careveil.errors import CareveilError, QuotaError
 from careveil.features import Matrix, encode
-from careveil.service.database import upsert
+from careveil.service.database import put_row
 from careveil.study import Learner, Study
 from careveil_edge.ensembles import hosted, schedule
 from careveil_edge.ensembles.questions import Question
@@ -56,8 +56,7 @@ def _fit(edge: Edge, question: Question) -> None:
         willing = select(patients.c.patient).where(patients.c.training).order_by(patients.c.patient)
         sample = connection.scalars(willing.where(patients.c.present).limit(_MOST_PATIENTS)).all()
         rows = training_frame(connection, study, sample if study.reads_facts else None)
-    with edge.database.write() as connection:
-        edge.audit.record(connection, "worker", "local-model.read", sorted(set(rows.pseudonyms)), study=study.name)
+    edge.audit_now("worker", "local-model.read", sorted(set(rows.pseudonyms)), study=study.name)
     matrix, owners = encode(study, rows.frame, strict=False), rows.pseudonyms
     held = held_out(edge, owners, study.learner.holdout or Learner().holdout)
     members = [member for member in question.given if member.model is None]
@@ -77,8 +76,7 @@ def _fit(edge: Edge, question: Question) -> None:
         # First, so that the audit log's lock makes an erasure and this take turns.
         edge.audit.record(connection, "worker", "local-model.fit", study=study.name, rows=len(owners))
         if since.later(connection).isdisjoint(owners):
-            statement = upsert(connection, fits).values(question=question.name, **row)
-            connection.execute(statement.on_conflict_do_update(index_elements=["question"], set_=row))
+            put_row(connection, fits, question=question.name, **row)
             queue.request(connection, MODELS_CHANGED, [""])
 
 

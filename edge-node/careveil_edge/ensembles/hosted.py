@@ -71,8 +71,7 @@ class Asker:
         if self.spent + cost > self.allowance:
             return False
         self.spent += cost
-        with self._edge.database.write() as connection:
-            self._edge.audit.record(connection, "worker", "features.read", sorted(set(owners)), study=self._study.name)
+        self._edge.audit_now("worker", "features.read", sorted(set(owners)), study=self._study.name)
         answers = linked(self._model.outputs, self._model.scores(x, patience=120)).round(6).tolist()
         with self._edge.database.write() as connection:
             charge = upsert(connection, hosted_spending).values(name=self._name, spent=cost)

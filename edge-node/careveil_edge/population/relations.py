@@ -74,8 +74,7 @@ def _worked_out(edge: Edge, asked: _Asked) -> GeneralPredictions:
             for name, (model, study) in models.items():
                 predicted[name] |= _predicted(model, study, facts, now)
     if counted:
-        with edge.database.write() as connection:
-            edge.audit.record(connection, asked.user, "features.read", sorted(counted), purpose="population")
+        edge.audit_now(asked.user, "features.read", sorted(counted), purpose="population")
     ways = list(groupings(pl.concat(grouped), catalogue, rules, now.date()))
     found = []
     for name, (model, study) in models.items():

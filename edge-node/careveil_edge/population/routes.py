@@ -15,6 +15,5 @@ blueprint = APIBlueprint("population", __name__, url_prefix="/api/v1")
 def population() -> GeneralPredictions:
     """How age, weight, region and other determinants relate to what each federated model predicts."""
     edge = Edge.current()
-    with edge.database.write() as connection:
-        edge.audit.record(connection, current_user().name, "population.read")
+    edge.audit_now(current_user().name, "population.read")
     return general_predictions(edge, current_user().name)

@@ -46,8 +46,7 @@ def erase(edge: Edge) -> None:
     for edition in editions.values():
         with suppress(NotFoundError):
             edition.remote.declare()
-    with edge.database.write() as connection:
-        edge.audit.record(connection, "worker", "store.erasure-confirmed")
+    edge.audit_now("worker", "store.erasure-confirmed")
     for name, edition in editions.items():
         try:
             _send(edge, edition, iter)

@@ -2,10 +2,11 @@
 
 import time
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import select, update
 
 from careveil.encrypted_training.design import Kind
 from careveil.errors import CareveilError, ConflictError, UnavailableError
+from careveil.service.database import put_row
 from careveil.study import Study
 from careveil_edge.service import Edge
 from careveil_edge.stores import mirror, rows
@@ -19,8 +20,7 @@ def start(edge: Edge, user: str, study: Study, learner: Kind | None = None, *, r
     begun = {"name": study.name, "state": "running", "started": time.time(), "started_by": user, "touched": 0}
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "store.upload-request", study=study.name)
-        connection.execute(delete(uploads).filter_by(name=study.name))
-        connection.execute(insert(uploads), asked | begun | {"notes": []})
+        put_row(connection, uploads, **asked, **begun, notes=[])
 
 
 def carry_on(edge: Edge, name: str) -> None:

@@ -7,12 +7,12 @@ among the same keys, each of which the ledger charges anew.
 import json
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, select
 
 from careveil import aggregation
 from careveil.errors import CareveilError, ConflictError, RefusedError
 from careveil.federation import plan_for
-from careveil.service.database import upsert
+from careveil.service.database import put_row
 from careveil_edge.service import Edge
 from careveil_edge.studies import offers
 from careveil_edge.studies.offers import Offered
@@ -120,10 +120,8 @@ def _standing_verdict(connection: Connection, offered: Offered, policy: Policy, 
 
 def _remember(connection: Connection, offered: Offered, admin: str, fingerprints: dict[str, str] | None) -> None:
     """Keep the admin's word on the study: yes among these keys, or no."""
-    digest = offered.study.digest
-    connection.execute(delete(approvals).where(approvals.c.digest == digest))
     word = {"approved": fingerprints is not None, "fingerprints": json.dumps(fingerprints or {}), "admin": admin}
-    connection.execute(insert(approvals), {"digest": digest, **word})
+    put_row(connection, approvals, digest=offered.study.digest, **word)
 
 
 def _record(edge: Edge, connection: Connection, offered: Offered, verdict: _Verdict) -> None:
@@ -132,7 +130,4 @@ def _record(edge: Edge, connection: Connection, offered: Offered, verdict: _Verd
         edge.audit.record(connection, verdict.by, f"run.{verdict.decision}", run=offered.run, study=offered.name)
     if verdict.decision == "accepted":
         for site, fingerprint in offered.fingerprints(without=edge.uplink.membership.site).items():
-            statement = upsert(connection, peers).values(site=site, fingerprint=fingerprint)
-            connection.execute(
-                statement.on_conflict_do_update(index_elements=["site"], set_={"fingerprint": fingerprint})
-            )
+            put_row(connection, peers, site=site, fingerprint=fingerprint)

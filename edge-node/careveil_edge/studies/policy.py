@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, select
 
 from careveil.errors import InputError, problems_in
+from careveil.service.database import put_row
 from careveil_edge.ledger.charges import Limit
 from careveil_edge.studies.tables import policy
 
@@ -46,6 +47,5 @@ def change_policy(edge: "Edge", user: str, **changes: Any) -> Policy:
             changed = Policy.model_validate(read_policy(connection).model_dump() | changes)
         except ValidationError as error:
             raise InputError(problems_in(error)) from None
-        connection.execute(delete(policy))
-        connection.execute(insert(policy), {"id": 1, "content": changed.model_dump_json()})
+        put_row(connection, policy, id=1, content=changed.model_dump_json())
     return changed

@@ -50,8 +50,7 @@ def review(edge: Edge, offered: Offered, user: str) -> Review:
     with edge.database.read() as connection:
         able = affordable(connection, plan, cohort.patients, read_policy(connection).limit)
         changed = changed_keys(connection, fingerprints)
-    with edge.database.write() as connection:
-        edge.audit.record(connection, user, "run.review", run=offered.run, eligible=len(cohort.patients))
+    edge.audit_now(user, "run.review", run=offered.run, eligible=len(cohort.patients))
     lacking = np.isnan(cohort.matrix.x)
     shares = lacking.mean(axis=0) if len(lacking) else np.ones(lacking.shape[1])
     return Review(

@@ -89,8 +89,7 @@ def fetch_offer(edge: Edge, run: str) -> Offer:
 
 def ask_for_run(edge: Edge, study: str, user: str) -> str:
     """Ask for another run of a study, from its current model, and return the run's id."""
-    with edge.database.write() as connection:
-        edge.audit.record(connection, user, "run.request", study=study)
+    edge.audit_now(user, "run.request", study=study)
     body = RunRequest(study=study).SerializeToString()
     offer = trust.parse(Offer, edge.uplink.send("POST", "/api/v1/offers", body, kind="control"))
     _note(edge, offer)

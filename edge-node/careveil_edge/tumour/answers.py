@@ -80,8 +80,7 @@ def _answer(edge: Edge, user: str, patient: str, genome: Genomes, model: _Opened
     x, (refusal,) = ranking.inputs_for(model.encrypted, genome)
     if refusal:
         raise InputError(refusal)
-    with edge.database.write() as connection:
-        edge.audit.record(connection, user, "tumour-type.ask", [patient], model=model.id)
+    edge.audit_now(user, "tumour-type.ask", [patient], model=model.id)
     scores = model.encrypted.scores(x)[0]
     found = ranking.tumour_type(
         model.encrypted, x[0], scores, name=model.id, at_hand=model.at_hand, weights=model.weights, now=edge.now()

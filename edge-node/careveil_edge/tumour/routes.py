@@ -57,8 +57,7 @@ def status(pseudonym: str) -> GenomeStatus:
     with edge.database.read() as connection:
         patient = patients.find(connection, pseudonym)
         found, models = store.genomes_of(connection, patient), answers.model_names(edge, connection)
-    with edge.database.write() as connection:
-        edge.audit.record(connection, current_user().name, "tumour-type.read", [patient])
+    edge.audit_now(current_user().name, "tumour-type.read", [patient])
     received, latest = (found[-1].received, found[-1].latest) if found else (None, None)
     return GenomeStatus(received=received, models=models, latest=latest)
 

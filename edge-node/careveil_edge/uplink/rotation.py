@@ -32,8 +32,7 @@ def rotate(edge: Edge, user: str, invitation: str | None = None, cloud_key: str 
     write_private(edge.key_path("exchange"), keys.exchange)
     write_private(edge.key_path("signing"), keys.signing)
     discard_keys(edge)
-    with edge.database.write() as connection:
-        edge.audit.record(connection, user, "keys.rotate", fingerprint=fingerprint)
+    edge.audit_now(user, "keys.rotate", fingerprint=fingerprint)
     staged.unlink()
     return fingerprint
 

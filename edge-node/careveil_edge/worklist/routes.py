@@ -18,8 +18,7 @@ def list_patients(json_data: Selection) -> Worklist:
     edge, user = Edge.current(), current_user().name
     with edge.database.read() as connection:
         found = listing.page(connection, user, json_data, edge.now())
-    with edge.database.write() as connection:
-        edge.audit.record(connection, user, "patients.list", [standing.patient for standing in found.patients])
+    edge.audit_now(user, "patients.list", [standing.patient for standing in found.patients])
     return found
 
 
