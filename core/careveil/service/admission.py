@@ -7,6 +7,7 @@ from flask import Response, after_this_request, g, request
 
 from careveil.errors import QuotaError, RefusedError
 from careveil.service.limits import Allowance
+from careveil.service.logs import route_name
 from careveil.service.security_settings import RateSettings
 from careveil.service.tokens import SignInError
 
@@ -65,7 +66,7 @@ class Admission:
         """At most once a minute for each kind and caller, so that a flood of requests is not a flood of writes."""
         caller = _caller() or UNKNOWN
         if not self._alerts.spend(f"{kind} {caller}"):
-            route = f"{request.method} {request.url_rule}"
+            route = route_name()
             log.warning("alert: %s at %s", kind, route)
             try:
                 self._alert(caller, kind, route)

@@ -2,11 +2,12 @@
 
 import json
 import logging
+import re
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from flask import g, has_request_context
+from flask import g, has_request_context, request
 
 from careveil.errors import CareveilError
 
@@ -54,3 +55,9 @@ def log_to_stderr(service: str) -> None:
     handler.setFormatter(JsonLines(service))
     handler.addFilter(lambda record: record.name.startswith("careveil") or record.levelno >= logging.ERROR)
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+
+
+def route_name() -> str:
+    """The request's rule, as in `PUT /fhir/<kind>/<id>`. Never its path, which is the caller's own text."""
+    rule = request.url_rule
+    return f"{request.method} {re.sub('<[^>]*:', '<', rule.rule)}" if rule else "unmatched"

@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, Histogram, Metric, generate_l
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from careveil.service.access import PROBES, public
-from careveil.service.logs import REQUEST_ID
+from careveil.service.logs import REQUEST_ID, route_name
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +67,10 @@ def monitor(app: Flask, service: str, check_ready: Callable[[], None], measure: 
 
     @app.after_request
     def finish(response: Response) -> Response:
-        # The rule, never the path or method as sent: those are the caller's own text.
-        rule = request.url_rule
-        route = f"{request.method} {rule.rule}" if rule else "unmatched"
+        route = route_name()
         seconds = time.perf_counter() - g.started
         requests.labels(service, route, response.status_code).observe(seconds)
-        if rule is None or rule.rule not in PROBES:
+        if request.url_rule is None or request.url_rule.rule not in PROBES:
             fields = {"route": route, "status": response.status_code, "ms": round(seconds * 1000, 1)}
             log.info("answered", extra={"fields": fields})
         response.headers[REQUEST_ID] = g.request_id

@@ -31,6 +31,11 @@ class Probed(Cloud):
         def fault(text):
             raise KeyError(text)
 
+        @app.get("/kinds/<any(one, other):kind>/<int:number>")
+        @public
+        def kinds(kind, number):
+            return {}
+
 
 @pytest.fixture
 def service(make_node):
@@ -71,6 +76,13 @@ def test_invalid_input_is_named_and_not_quoted(service, client):
 def test_an_oversized_request_is_refused(service, client):
     answer = client.post("/question", data="x" * 2000, headers=signed(service, Role.CLINICIAN))
     assert (answer.status_code, "1000 bytes" in answer.text) == (413, True)
+
+
+def test_logs_and_metrics_name_a_route_without_its_converters(client, caplog):
+    with caplog.at_level(logging.INFO):
+        client.get("/kinds/other/7")
+    assert caplog.records[-1].fields["route"] == "GET /kinds/<kind>/<number>"
+    assert 'route="GET /kinds/<kind>/<number>"' in client.get("/metrics").text
 
 
 def test_a_fault_is_logged_by_place_without_its_input(client, caplog):
