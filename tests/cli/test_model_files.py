@@ -64,6 +64,15 @@ def test_an_imported_estimator_predicts_encrypted(estimator):
     np.testing.assert_allclose(predicted["prediction"], fitted.predict_proba(FRAME)[:, 1], atol=1e-3)
 
 
+def test_a_model_with_no_study_prints_the_column_that_is_named_like_an_id():
+    saved(LogisticRegression())
+    assert run("model", "import", "fitted.skops", "--table", "patients.csv", "--out", "m").exit_code == 0
+    FRAME[:2].with_columns(pl.Series("Patient ID", ["007", "b"]), note=pl.lit("x")).write_csv("new.csv")
+    lines = [line.split(",") for line in run("predict", "m", "new.csv").stdout.splitlines()]
+    assert lines[0] == ["Patient ID", "prediction"]
+    assert [line[0] for line in lines[1:]] == ["007", "b"]
+
+
 def test_xgboost_with_a_study_is_imported_and_inspected():
     need_module("xgboost").XGBClassifier(n_estimators=3, max_depth=2).fit(FRAME.to_numpy(), RELAPSED).save_model(
         "trees.json"

@@ -10,11 +10,11 @@ import polars as pl
 
 from careveil import tables
 from careveil.drafting.entries import Entry, entries_so_far, event_times, feature_entries, target_entry
-from careveil.drafting.identifiers import patient_id, words
 from careveil.drafting.shapes import MIN_PATIENTS, Ints, plain
 from careveil.errors import InputError
 from careveil.study import parse_study
 from careveil.study.writing import flow
+from careveil.tables.identifiers import patient_id, words
 
 _MAX_NAMED = 10
 _FOLLOW_UP = re.compile(r"(^|_)(\w?time|death|dead|died|surviv\w*|follow_?up|censor\w*|outcome|os|pfs|dfs|rfs)(_|$)")

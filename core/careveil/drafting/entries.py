@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from careveil import tables
-from careveil.drafting.identifiers import looks_identifying, words
 from careveil.drafting.shapes import MIN_PATIENTS, Floats, Ints, common_categories, missing_codes, plain, public_range
 from careveil.errors import InputError
+from careveil.tables.identifiers import looks_identifying, words
 
 _MAX_CATEGORIES = 30
 _MAX_CLASSES = 100

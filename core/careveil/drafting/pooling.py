@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from careveil import tables
-from careveil.drafting.identifiers import patient_id
 from careveil.errors import InputError
+from careveil.tables.identifiers import patient_id
 
 
 def pooled(

@@ -13,6 +13,7 @@ from careveil.features.values import Reader
 from careveil.model import Output, Preprocessing
 from careveil.model.outputs import split
 from careveil.study import Study, Variable
+from careveil.tables.identifiers import is_named_like_id
 
 _MAX_NAMED = 8
 
@@ -42,8 +43,13 @@ def model_inputs(frame: pl.DataFrame, preprocessing: Preprocessing, study: Study
     return x, notes
 
 
+def id_column_of(frame: pl.DataFrame, study: Study | None) -> str | None:
+    """The study's. For a model that has no study, the first column that is named like a patient's id."""
+    return study.cohort.id if study else next(filter(is_named_like_id, frame.columns), None)
+
+
 def prediction_table(
-    frame: pl.DataFrame, outputs: Sequence[Output], scores: Floats, study: Study | None
+    frame: pl.DataFrame, outputs: Sequence[Output], scores: Floats, id_column: str | None
 ) -> pl.DataFrame:
     """The table's id column if it has one, and `prediction`: the first target's value, probability or class.
 
@@ -61,9 +67,8 @@ def prediction_table(
         made[f"prediction{suffix}"] = prediction
         if output.width > 1 and output.link != "margin":
             made |= {f"probability{suffix}_{c}": pl.Series(p) for c, p in zip(output.classes, linked.T, strict=True)}
-    identity = study and study.cohort.id
-    if identity and identity not in made and (found := tables.find_column(frame, identity)):
-        made = {identity: tables.texts(frame[found]), **made}
+    if id_column and id_column not in made and (found := tables.find_column(frame, id_column)):
+        made = {id_column: tables.texts(frame[found]), **made}
     return pl.DataFrame(made)
 
 

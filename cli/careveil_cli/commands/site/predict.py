@@ -25,7 +25,7 @@ def command(
     patients: tuple[str, ...],
     patience: float,
 ) -> None:
-    """Predict for the rows of TABLE, or for the site's stored patients, as CSV.
+    """Predict for TABLE's rows or the stored patients, as CSV.
 
     MODEL is the name of a model in the cloud's registry, or a model file of your own, whose weights then go to the
     cloud encrypted too.
@@ -34,7 +34,7 @@ def command(
     from functools import partial
 
     from careveil import tables
-    from careveil.features.predictions import model_inputs, prediction_table
+    from careveil.features.predictions import id_column_of, model_inputs, prediction_table
     from careveil_edge.encrypted.stored import predict_stored
     from careveil_edge.ensembles.table import CombinedModel
     from careveil_edge.service import Edge
@@ -54,5 +54,5 @@ def command(
                 say(note)
             with edge.database.write() as connection:
                 edge.audit.record(connection, operator(), "table.predict", model=Path(name).name, rows=len(x))
-            made = prediction_table(frame, model.outputs, scores(x), model.study)
+            made = prediction_table(frame, model.outputs, scores(x), id_column_of(frame, model.study))
     click.echo(tables.to_csv(made).encode(), nl=False)

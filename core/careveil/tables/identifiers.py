@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from careveil import tables
+from careveil.tables.cells import texts
 
 _PERSON = r"(patient|pat|pt|subject|subj|usubj|participant|person|case|record|rand|respondent|nhs)"
 _NUMBER = r"(id|identifier|no|nr|num|number|code|key)"
@@ -21,16 +21,20 @@ def words(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
+def is_named_like_id(name: str) -> bool:
+    return _PATIENT_ID.fullmatch(words(name)) is not None
+
+
 def patient_id(frame: pl.DataFrame) -> str | None:
     """The column that is named like a patient's id. Of several, the coarsest, which keeps most rows together."""
-    named = [column for column in frame if _PATIENT_ID.fullmatch(words(column.name))]
-    counts = {column.name: tables.texts(column).n_unique() for column in named}
+    named = [column for column in frame if is_named_like_id(column.name)]
+    counts = {column.name: texts(column).n_unique() for column in named}
     return min((name for name, count in counts.items() if count > 2), key=counts.__getitem__, default=None)
 
 
 def looks_identifying(column: pl.Series, patients: int) -> bool:
     """By its name, or as whole numbers, one to a row or a patient, that are serial or long, and not round."""
-    if _IDENTIFYING.search(words(column.name)) or _PATIENT_ID.fullmatch(words(column.name)):
+    if _IDENTIFYING.search(words(column.name)) or is_named_like_id(column.name):
         return True
     if not column.dtype.is_integer():
         return False
