@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -9,15 +10,19 @@ from careveil_cli.terminal import operator
 @click.command()
 @about_a_patient
 @or_by_reference
-def command(directory: Path, number: str, system: str | None, reference: bool, source: str | None) -> None:
-    """Erase what the site in DIRECTORY holds about the patient with this record NUMBER.
+@click.option("--yes", is_flag=True, help="Erase without asking.")
+def command(directory: Path, number: str, system: str | None, reference: bool, source: str | None, yes: bool) -> None:
+    """Erase what the site holds about a patient.
 
-    The pseudonym stays, with any opt-out and the privacy budget that it has spent. Trained models do not change.
+    NUMBER is the patient's record number. At a terminal, it asks first. The pseudonym stays, with any opt-out and the
+    privacy budget that it has spent. Trained models do not change.
     """
     from careveil_cli.intake import open_gateway
     from careveil_gateway.patients import rights
 
     with open_gateway(directory) as gateway:
         subject = subject_of(gateway, number, system, reference, source)
+        if sys.stdin.isatty() and not yes:
+            click.confirm(f"Erase all that the site holds about {number}? It cannot be undone.", abort=True, err=True)
         erased = rights.erase(gateway, operator(), subject)
     click.echo(f"Erased {erased['records']:,} records, {erased['rows']:,} table rows, predictions and the link back.")
