@@ -14,7 +14,10 @@ from careveil_cli.terminal import NEW_DIRECTORY, progress, say
 @click.option("--dir", "directory", type=NEW_DIRECTORY, help="Keep the nodes here.  [default: a temporary directory]")
 @click.option("--check", is_flag=True, help="Run the whole flow, print a summary and stop. Exits 0 only if all held.")
 def command(directory: Path | None, check: bool) -> None:
-    """Run a cloud, three hospitals and a clinic with synthetic patients on this machine, until Ctrl-C."""
+    """Run a cloud and four sites with synthetic patients.
+
+    Three hospitals and a clinic run on this machine, until Ctrl-C.
+    """
     if directory and directory.exists() and any(directory.iterdir()):
         raise ConflictError(f"{directory} is not empty; the demo needs a new or empty directory")
     started = time.monotonic()

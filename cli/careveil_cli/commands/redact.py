@@ -12,10 +12,11 @@ from careveil_cli.terminal import DIRECTORY, say
 @click.option("--source", metavar="NAME", help="The sending system, as under [gateway.sources] in the site's settings.")
 @click.option("--patient", metavar="NUMBER", help="Whose device data it is: a record number, or SYSTEM|VALUE.")
 def command(files: tuple[Path, ...], site: Path | None, source: str | None, patient: str | None) -> None:
-    """Show what the gateway would keep of these files or folders, as JSON Lines. Stores nothing.
+    """Show what the gateway would keep of these files or folders.
 
-    Without --site, the pseudonyms are made with a key that is thrown away, so they differ from run to run, and
-    device data that names no patient is shown as `waiting`. An import of it needs --patient.
+    It prints JSON Lines, and stores nothing. Without --site, the pseudonyms are made with a key that is thrown away, so
+    they differ from run to run, and device data that names no patient is shown as `waiting`. An import of it needs
+    --patient.
     """
     import msgspec
 

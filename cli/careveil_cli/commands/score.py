@@ -12,10 +12,10 @@ from careveil_cli.terminal import FILE, say
 @click.option("--keep", metavar="COLUMN", multiple=True, help="A column to copy to the output, such as the id.")
 @click.option("--missing", metavar="CODE", type=float, multiple=True, help="A code that means no answer, such as 9.")
 def command(instrument: str, table: Path, items: str | None, keep: tuple[str, ...], missing: tuple[float, ...]) -> None:
-    """Score the questionnaires in TABLE, as CSV with a column for each scale.
+    """Score the questionnaires in TABLE, as CSV.
 
-    INSTRUMENT is qlq-c30, qlq-br23, qlq-pr25, hads, phq-9, gad-7, ipss, iief-5, lisat-11 or isi. The items are
-    columns numbered as on the form, such as q1 to q30.
+    Each scale has a column. INSTRUMENT is qlq-c30, qlq-br23, qlq-pr25, hads, phq-9, gad-7, ipss, iief-5, lisat-11 or
+    isi. The items are columns numbered as on the form, such as q1 to q30.
     """
     from careveil import tables
     from careveil.questionnaires import find_instrument

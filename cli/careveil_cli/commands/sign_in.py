@@ -10,7 +10,10 @@ from careveil_cli.terminal import FILE, say
 @click.option("--client", default="careveil-terminal", show_default=True, help="The provider's client for terminals.")
 @click.option("--ca-file", type=FILE, help="The private authority behind the provider's certificate.")
 def command(issuer: str, client: str, ca_file: Path | None) -> None:
-    """Sign in at ISSUER through a browser, and print your token for the HTTP APIs."""
+    """Sign in at ISSUER, and print your token for the HTTP APIs.
+
+    It takes a browser.
+    """
     from careveil.service.provider import Provider
     from careveil.service.security_settings import SignInSettings
     from careveil.service.terminal_sign_in import ask_for_token

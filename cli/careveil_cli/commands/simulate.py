@@ -54,7 +54,10 @@ def command(
     as_json: bool,
     **spelling: Any,
 ) -> None:
-    """Train a study's model on local tables, one for each site, with the privacy code that real sites run."""
+    """Train a study's model on local tables, one for each site.
+
+    It runs the same privacy code as real sites.
+    """
     from careveil.model import Model
     from careveil.simulating import simulate
     from careveil.study import read_study

@@ -10,7 +10,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @show_option
 def command(directory: Path, show: bool) -> None:
-    """Verify the cloud's audit log. Fails if an entry was edited or removed."""
+    """Verify the cloud's audit log.
+
+    It fails if an entry was edited or removed.
+    """
     from careveil_cloud.service import Cloud
 
     verify(Cloud(directory), show)

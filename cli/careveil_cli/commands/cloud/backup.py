@@ -11,7 +11,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("file", type=NEW_BACKUP)
 @passphrase_option
 def command(directory: Path, file: Path, passphrase_file: Path | None) -> None:
-    """Write the cloud's keys, settings, models and runs to FILE (or -), encrypted. The cloud may be running."""
+    """Write an encrypted backup of the cloud to FILE (or -).
+
+    It holds the keys, settings, models and runs. The cloud may be running.
+    """
     from careveil_cloud.service import Cloud
 
     back_up([Cloud], directory, file, passphrase_file)

@@ -8,7 +8,7 @@ from careveil_cli.terminal import DIRECTORY
 @click.command()
 @click.argument("directory", type=DIRECTORY)
 def command(directory: Path) -> None:
-    """Name everything that is wrong with the cloud's settings, keys, database and broker.
+    """Check the cloud's settings, keys, database and broker.
 
     It fails if there is a fault, and not for a warning. It migrates nothing, and the cloud may be running.
     """

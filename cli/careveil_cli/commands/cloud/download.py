@@ -11,7 +11,10 @@ from careveil_cli.terminal import DIRECTORY, say
 @click.option("--version", type=int, help="[default: the one in use]")
 @click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path), required=True)
 def command(directory: Path, name: str, version: int | None, out: Path) -> None:
-    """Write the file of the model NAME, for `careveil predict` or `careveil model inspect`."""
+    """Write the file of the model NAME.
+
+    It is for `careveil predict` or `careveil model inspect`.
+    """
     from careveil_cloud.registry import models
     from careveil_cloud.service import Cloud
 

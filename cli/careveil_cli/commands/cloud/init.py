@@ -25,7 +25,10 @@ def command(
     key: Path | None,
     authority: Path | None,
 ) -> None:
-    """Set up the cloud in DIRECTORY, which will hold its settings, keys and models, and a copy of each file given."""
+    """Set up the cloud in DIRECTORY.
+
+    That will hold its settings, keys and models, and a copy of each file given.
+    """
     from urllib.parse import urlsplit
 
     from careveil.errors import InputError

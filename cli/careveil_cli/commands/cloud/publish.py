@@ -20,7 +20,10 @@ from careveil_cli.terminal import DIRECTORY, FILE, operator, say
 @click.option("--blind", is_flag=True, help="Multiply each score by a random positive number: sites learn the class.")
 @click.option("--surrogates/--no-surrogates", default=True, help="Give sites coarse imitations, to explain answers by.")
 def command(directory: Path, model_file: Path, name: str | None, **options: Any) -> None:
-    """Host a model: sites can query it encrypted, within a quota, and never get its weights."""
+    """Host a model, for sites to query encrypted.
+
+    Each site has a quota, and never gets the weights.
+    """
     from contextlib import closing
 
     from careveil.extraction.findings import WARNING

@@ -11,7 +11,10 @@ from careveil_cli.terminal import DIRECTORY, operator
 @click.option("--set", "patients", type=int, help="The new quota, in patients. What has been used stays used.")
 @click.option("--site", help="Set it for this site alone.")
 def command(directory: Path, name: str, patients: int | None, site: str | None) -> None:
-    """Show what each site has used of its quota for the hosted model NAME, or change the quota."""
+    """Show or change the quotas of the hosted model NAME.
+
+    It lists what each site has used.
+    """
     from contextlib import closing
 
     from careveil_cloud.hosting import publishing, quotas

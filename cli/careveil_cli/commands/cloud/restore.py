@@ -13,9 +13,10 @@ from careveil_cli.terminal import NEW_DIRECTORY, say
 @passphrase_option
 @files_only_option
 def command(directory: Path, file: Path, passphrase_file: Path | None, files_only: bool) -> None:
-    """Restore the cloud from the backup FILE (or -) into DIRECTORY and into an empty database.
+    """Restore the cloud from the backup FILE (or -).
 
-    A file that DIRECTORY has already is kept, so a settings.toml there can name another database.
+    It goes into DIRECTORY and into an empty database. A file that DIRECTORY has already is kept, so a settings.toml
+    there can name another database.
     """
     from careveil_cloud.operation.restoring import end_open_runs
     from careveil_cloud.service import Cloud

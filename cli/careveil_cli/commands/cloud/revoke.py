@@ -9,7 +9,7 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 @click.argument("directory", type=DIRECTORY)
 @click.argument("site")
 def command(directory: Path, site: str) -> None:
-    """Refuse SITE's requests from now on, and withdraw its invitation."""
+    """Refuse SITE's requests, and withdraw its invitation."""
     from careveil_cloud.service import Cloud
     from careveil_cloud.sites.enrolment import revoke
 

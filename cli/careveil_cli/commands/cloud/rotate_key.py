@@ -8,7 +8,10 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 @click.command()
 @click.argument("directory", type=DIRECTORY)
 def command(directory: Path) -> None:
-    """Replace the key with which the cloud signs models, while it runs. Sites follow by themselves."""
+    """Replace the key with which the cloud signs models.
+
+    The cloud may be running. Sites follow by themselves.
+    """
     from careveil_cloud.service import Cloud
     from careveil_cloud.sites.signing import rotate
 

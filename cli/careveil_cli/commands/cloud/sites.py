@@ -10,7 +10,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @json_option
 def command(directory: Path, as_json: bool) -> None:
-    """List the sites that have joined, with their keys' fingerprints and when each last called."""
+    """List the sites that have joined.
+
+    Each has its key's fingerprint, and when it last called.
+    """
     from careveil.trust import fingerprint
     from careveil_cloud.service import Cloud
     from careveil_cloud.sites import signing

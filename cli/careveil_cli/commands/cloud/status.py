@@ -12,7 +12,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.option("--follow", is_flag=True, help="Follow RUN, or the newest, to its end. Fails unless it finishes.")
 @json_option
 def command(directory: Path, run: str | None, follow: bool, as_json: bool) -> None:
-    """List the runs, or show RUN: a run's id, or a study's name for its newest run."""
+    """List the runs, or show RUN.
+
+    RUN is a run's id, or a study's name for its newest run.
+    """
     from careveil_cli.runs import show_run
     from careveil_cloud.runs.status import list_runs
     from careveil_cloud.service import Cloud

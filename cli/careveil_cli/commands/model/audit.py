@@ -32,9 +32,10 @@ def command(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Measure how many queries it takes to copy a model, and recommend a quota.
+    """Measure how many queries it takes to copy a model.
 
-    TABLE holds patients like those of a site that might try. Without it, all queries are synthetic.
+    It recommends a quota. TABLE holds patients like those of a site that might try. Without it, all queries are
+    synthetic.
     """
     import json
     from dataclasses import asdict

@@ -12,9 +12,10 @@ from careveil_cli.terminal import FILE, say
 @click.option("--table", type=FILE, help="Take each column's range from this table, rounded outwards.")
 @click.option("--range", "ends", type=(float, float), metavar="LOW HIGH", help="Give every column this range.")
 def command(source: Path, out: Path, study: Path | None, table: Path | None, ends: tuple[float, float] | None) -> None:
-    """Make a model from XGBoost's JSON file, or from a scikit-learn estimator or pipeline saved with skops.
+    """Make a model from XGBoost's or scikit-learn's.
 
-    Values are clipped to public ranges before they are scored, so give one of --study, --table and --range.
+    SOURCE is XGBoost's JSON file, or an estimator or pipeline saved with skops. Values are clipped to public ranges
+    before they are scored, so give one of --study, --table and --range.
     """
     if [study, table, ends].count(None) != 2:
         raise click.UsageError("give exactly one of --study, --table and --range, for the ranges of the model's inputs")

@@ -15,7 +15,10 @@ _MOST_COLUMNS = 40
 @click.option("--batch", default=1, type=click.IntRange(1), show_default=True, help="Patients in an encrypted request.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every column and the provenance.")
 def command(model_file: Path, batch: int, as_json: bool) -> None:
-    """Show a model's inputs, layers and outputs, and its encryption parameters, error bound and message sizes."""
+    """Show what a model holds, and what encrypting it takes.
+
+    That is its inputs, layers and outputs, and its encryption parameters, error bound and message sizes.
+    """
     from careveil.he.report import describe
     from careveil.model import Model
 

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 @click.option("--yes", is_flag=True, help="Approve without asking.")
 @json_option
 def command(directory: Path, study: str | None, yes: bool, as_json: bool) -> None:
-    """Show what STUDY (its name, or a run's id) would use and cost, then ask whether to approve it.
+    """Review a study that waits, and approve it.
 
-    Without STUDY, show every run that waits, and approve none.
+    It shows what STUDY (its name, or a run's id) would use and cost, then asks. Without STUDY, show every run that
+    waits, and approve none.
     """
     from careveil_cli.offers import sync_if_possible
     from careveil_edge.service import Edge

@@ -11,7 +11,10 @@ from careveil_cli.terminal import DIRECTORY
 @show_option
 @click.option("--only", type=click.Choice(["gateway", "edge"]), help="One service's, as in its own container.")
 def command(directory: Path, show: bool, only: str | None) -> None:
-    """Verify the audit logs of the gateway and the edge node. Fails if an entry was edited or removed."""
+    """Verify the audit logs of the gateway and the edge node.
+
+    It fails if an entry was edited or removed.
+    """
     from careveil_edge.service import Edge
     from careveil_gateway.service import Gateway
 

@@ -12,7 +12,10 @@ from careveil_cli.terminal import DIRECTORY
 @passphrase_option
 @click.option("--only", type=click.Choice(["gateway", "edge"]), help="One service's, as in its own container.")
 def command(directory: Path, file: Path, passphrase_file: Path | None, only: str | None) -> None:
-    """Write the site's keys, settings and records to FILE (or -), encrypted. The site may be running."""
+    """Write an encrypted backup of the site to FILE (or -).
+
+    It holds the keys, settings and records. The site may be running.
+    """
     from careveil_cli.nodes import SITE_SERVICES, storing_services
 
     others = [name for name in SITE_SERVICES if only not in (None, name)]

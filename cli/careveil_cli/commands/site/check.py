@@ -9,7 +9,7 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @click.option("--only", type=click.Choice(["gateway", "edge", "dashboard"]), help="One service, as in its container.")
 def command(directory: Path, only: str | None) -> None:
-    """Name everything that is wrong with the site's settings, keys, databases and connections.
+    """Check the site's settings, keys, databases and connections.
 
     It fails if there is a fault, and not for a warning. It migrates nothing, and the site may be running.
     """

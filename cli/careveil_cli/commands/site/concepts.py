@@ -8,7 +8,7 @@ from careveil_cli.terminal import DIRECTORY
 @click.command()
 @click.argument("directory", type=DIRECTORY)
 def command(directory: Path) -> None:
-    """List the concepts that the site in DIRECTORY keeps, and check its mapping file."""
+    """List the site's concepts, and check its mapping file."""
     from careveil.concepts import read_catalogue
 
     for concept in read_catalogue(directory).values():

@@ -9,7 +9,10 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 @click.argument("directory", type=DIRECTORY)
 @click.argument("study")
 def command(directory: Path, study: str) -> None:
-    """Refuse or leave the run of STUDY (its name, or a run's id), and withdraw any approval of that study."""
+    """Refuse or leave a run, and withdraw its study's approval.
+
+    STUDY is its name, or a run's id.
+    """
     from careveil_cli.offers import sync_if_possible
     from careveil_edge.service import Edge
     from careveil_edge.studies.approval import decline

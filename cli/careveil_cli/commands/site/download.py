@@ -10,7 +10,10 @@ from careveil_cli.terminal import DIRECTORY, say
 @click.argument("name")
 @click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path), required=True)
 def command(directory: Path, name: str, out: Path) -> None:
-    """Fetch the current version of the model NAME, check the cloud's signature, and write its file."""
+    """Write the file of the model NAME.
+
+    It fetches the current version, and checks the cloud's signature.
+    """
     from careveil_edge.models.store import content, held_models
     from careveil_edge.service import Edge
     from careveil_edge.training import news

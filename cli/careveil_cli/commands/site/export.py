@@ -11,7 +11,10 @@ from careveil_cli.terminal import operator
 @about_a_patient
 @or_by_reference
 def command(directory: Path, number: str, system: str | None, reference: bool, source: str | None) -> None:
-    """Print, as JSON, all that the site in DIRECTORY holds about the patient with this record NUMBER."""
+    """Print all that the site holds about a patient, as JSON.
+
+    NUMBER is the patient's record number.
+    """
     from careveil_cli.intake import open_gateway
     from careveil_gateway.patients import rights
 

@@ -37,9 +37,9 @@ def command(
     distinct_patients: bool,
     **spelling: Any,
 ) -> None:
-    """Store files or folders of hospital data, or a study's table, at the site in DIRECTORY.
+    """Store hospital data, or a study's table, at the site.
 
-    The site need not be serving. Importing the same data again changes nothing.
+    A FILE may be a folder. The site need not be serving. Importing the same data again changes nothing.
     """
     from careveil_cli import intake
 

@@ -34,7 +34,10 @@ def command(
     key: Path | None,
     authority: Path | None,
 ) -> None:
-    """Set up a site in DIRECTORY, which will hold its settings, keys and records, and a copy of each file given."""
+    """Set up a site in DIRECTORY.
+
+    That will hold its settings, keys and records, and a copy of each file given.
+    """
     from careveil.files import write_private
     from careveil_cli.nodes import free_ports, init_site
     from careveil_gateway.service import Gateway

@@ -10,7 +10,7 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @json_option
 def command(directory: Path, as_json: bool) -> None:
-    """Show what each run cost in privacy, and how much patients have spent."""
+    """Show each run's privacy cost, and what patients have spent."""
     from careveil_edge.ledger.charges import list_charges, spending_of_all
     from careveil_edge.service import Edge
     from careveil_edge.studies.policy import read_policy

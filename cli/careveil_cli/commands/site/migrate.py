@@ -9,7 +9,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @click.option("--only", type=click.Choice(["gateway", "edge"]), help="Just this database, as in a container.")
 def command(directory: Path, only: str | None) -> None:
-    """Bring the site's databases to this version's schema, each wholly or not at all. Services also do on starting."""
+    """Bring the site's databases to this version's schema.
+
+    Each changes wholly or not at all. Services also do this on starting.
+    """
     from careveil_cli.migrating import migrate
     from careveil_edge.service import Edge
     from careveil_gateway.service import Gateway

@@ -10,7 +10,10 @@ from careveil_cli.terminal import operator
 @about_a_patient
 @click.option("--undo", is_flag=True, help="Let the patient's data be used for training again.")
 def command(directory: Path, number: str, system: str | None, undo: bool) -> None:
-    """Leave the patient with this record NUMBER out of training at the site in DIRECTORY. Predictions go on."""
+    """Leave a patient out of training.
+
+    NUMBER is the patient's record number. Predictions go on.
+    """
     from careveil_cli.intake import open_gateway
     from careveil_gateway.intake.items import numbered
     from careveil_gateway.patients import rights

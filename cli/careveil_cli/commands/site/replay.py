@@ -17,7 +17,7 @@ from careveil_cli.terminal import DIRECTORY, FILE, operator, say
     help="The backup's, as `site restore` printed it.",
 )
 def command(directory: Path, audit_file: Path, since: datetime) -> None:
-    """After a restore, make again the erasures and opt-outs that came after the backup.
+    """Make again the erasures and opt-outs that a restore undid.
 
     AUDIT_FILE has the lost audit entries as JSON Lines, from `site audit --show` or from the events in Kafka.
     """

@@ -13,9 +13,10 @@ from careveil_cli.terminal import NEW_DIRECTORY, say
 @files_only_option
 @click.option("--only", type=click.Choice(["gateway", "edge"]), help="One service's, as in its own container.")
 def command(directory: Path, file: Path, passphrase_file: Path | None, files_only: bool, only: str | None) -> None:
-    """Restore a site from the backup FILE (or -) into DIRECTORY and into empty databases.
+    """Restore a site from the backup FILE (or -).
 
-    A file that DIRECTORY has already is kept, so a settings.toml there can name other databases.
+    It goes into DIRECTORY and into empty databases. A file that DIRECTORY has already is kept, so a settings.toml there
+    can name other databases.
     """
     from careveil_cli.nodes import storing_services
 

@@ -9,9 +9,9 @@ from careveil_cli.terminal import DIRECTORY, operator
 @click.argument("directory", type=DIRECTORY)
 @click.argument("study")
 def command(directory: Path, study: str) -> None:
-    """Ask for a new run of STUDY that starts from its current model, and print the run's id.
+    """Ask for a new run of STUDY, from its current model.
 
-    Every site decides on it and charges it as it would any run.
+    It prints the run's id. Every site decides on it and charges it as it would any run.
     """
     from careveil_edge.service import Edge
     from careveil_edge.training.news import ask_for_run

@@ -14,7 +14,10 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 )
 @cloud_key_option
 def command(directory: Path, invitation: str | None, cloud_key: str | None) -> None:
-    """Replace the site's signing and encryption keys, while it runs. The pseudonym key never changes."""
+    """Replace the site's signing and encryption keys.
+
+    The site may be running. The pseudonym key never changes.
+    """
     from careveil_edge.service import Edge
     from careveil_edge.uplink.rotation import rotate
 

@@ -10,7 +10,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @json_option
 def command(directory: Path, as_json: bool) -> None:
-    """List the runs that the site was offered, with the problems and exact figures that stay at the site."""
+    """List the runs that the site was offered.
+
+    Their problems and exact figures are shown here, and stay at the site.
+    """
     from careveil_cli.results import show_results
     from careveil_edge.service import Edge
     from careveil_edge.training.progress import list_runs

@@ -13,7 +13,10 @@ from careveil_cli.terminal import DIRECTORY
 @click.option("--last", type=click.IntRange(1, 10**9), help="Only this many of the newest.")
 @json_option
 def command(directory: Path, study: str | None, kind: str | None, last: int | None, as_json: bool) -> None:
-    """List every message that has left the site, newest first. A contribution's epsilon is that of its whole run."""
+    """List every message that has left the site, newest first.
+
+    A contribution's epsilon is that of its whole run.
+    """
     from careveil_edge.service import Edge
     from careveil_edge.uplink.record import list_sent
 

@@ -14,7 +14,10 @@ from careveil_cli.terminal import DIRECTORY
     help="Run just this part, as in a container. May be repeated.",
 )
 def command(directory: Path, only: tuple[str, ...]) -> None:
-    """Run the site until Ctrl-C: gateway, edge node, dashboard and worker."""
+    """Run the site until Ctrl-C.
+
+    That is the gateway, the edge node, the dashboard and the worker.
+    """
     from careveil_cli.nodes import serve_site
 
     serve_site(directory, only)

@@ -10,7 +10,7 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @json_option
 def command(directory: Path, as_json: bool) -> None:
-    """Show the site's cloud and keys, whether the link and the worker work, and the open runs.
+    """Show the site's cloud, keys, link, worker and open runs.
 
     It fails if the cloud does not answer this site now.
     """

@@ -12,7 +12,10 @@ from careveil_cli.tokens import issue, token_options
 @token_options(Role.CLINICIAN, Role.RECORD_SYSTEM, Role.RESEARCHER, Role.SITE_ADMIN, Role.PRIVACY_OFFICER)
 @click.option("--link", is_flag=True, help="Print a link that signs in to the dashboard.")
 def command(directory: Path, user: str, roles: tuple[str, ...], days: float, link: bool) -> None:
-    """Print a token with which USER, a person or a record system, calls the site."""
+    """Print a token with which USER calls the site.
+
+    USER is a person or a record system.
+    """
     from careveil_dashboard.sign_in import sign_in_link
     from careveil_edge.service import Edge
 

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 @click.argument("paths", metavar="[TABLE]...", type=FILE, nargs=-1)
 @spelling_options
 def command(source: str, paths: tuple[Path, ...], **spelling: Any) -> None:
-    """Check STUDY, a file or the name of a ready study, and show how each TABLE fits it."""
+    """Check STUDY, and show how each TABLE fits it.
+
+    STUDY is a file, or the name of a ready study.
+    """
     from careveil.study import read_study
 
     study = read_study(source)

@@ -1,1 +1,1 @@
-"""Find where a tumour began from its copy numbers and mutations."""
+"""Find where a tumour began, from copy numbers and mutations."""

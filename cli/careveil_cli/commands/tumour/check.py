@@ -8,7 +8,10 @@ from careveil_cli import genomes
 @click.command()
 @genomes.genome_files
 def command(files: tuple[Path, ...]) -> None:
-    """Show what is read from the files, as CSV: for each sample, how many genes are tested and how many altered."""
+    """Show what is read from the files, as CSV.
+
+    For each sample, it counts the genes that are tested and those that are altered.
+    """
     import numpy as np
     import polars as pl
 

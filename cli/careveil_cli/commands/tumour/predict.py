@@ -37,9 +37,10 @@ def command(
     top: int | None,
     as_json: bool,
 ) -> None:
-    """Rank the tumour sites for each sample in the files, computed on the encrypted genome, as CSV.
+    """Rank the tumour sites for each sample in the files, as CSV.
 
-    MODEL is a model file or, with --site, the name of one in the cloud's registry. Nothing is stored.
+    They are computed on the encrypted genome. MODEL is a model file or, with --site, the name of one in the cloud's
+    registry. Nothing is stored.
     """
     import json
 

@@ -1,1 +1,1 @@
-"""Keep rows in the cloud, encrypted, and have it train on them."""
+"""Keep encrypted rows in the cloud, and train on them there."""

@@ -9,7 +9,10 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 @click.argument("directory", type=DIRECTORY)
 @click.argument("study")
 def command(directory: Path, study: str) -> None:
-    """Delete the store of the study called STUDY, here and in the cloud. That ends its training; its models stay."""
+    """Delete the store of a study, here and in the cloud.
+
+    STUDY is its name. That ends its training; its models stay.
+    """
     from contextlib import closing
 
     from careveil.errors import UnavailableError

@@ -10,7 +10,7 @@ from careveil_cli.terminal import DIRECTORY, say
 @click.argument("directory", type=DIRECTORY)
 @json_option
 def command(directory: Path, as_json: bool) -> None:
-    """List the site's stores, their trainings, and what is used of the quota."""
+    """List the stores, their trainings and the quota's use."""
     from contextlib import closing
 
     from careveil_edge.service import Edge

@@ -13,9 +13,10 @@ from careveil_cli.terminal import DIRECTORY, operator, progress, say
     "--patience", type=click.FloatRange(min=1), default=600, help="Seconds to wait for the cloud or a worker."
 )
 def command(directory: Path, study: str, detach: bool, patience: float) -> None:
-    """Have the cloud train on the store of the study called STUDY, and print the model's name and version.
+    """Have the cloud train on the store of a study.
 
-    A training that was cut short goes on from its last step, here or in the site's worker.
+    STUDY is its name. It prints the model's name and version. A training that was cut short goes on from its last step,
+    here or in the site's worker.
     """
     from contextlib import closing
 

@@ -15,9 +15,10 @@ from careveil_cli.terminal import DIRECTORY, operator, progress, say
 def command(
     directory: Path, name: str, learner: Literal["linear", "mlp"] | None, replace: bool, patience: float
 ) -> None:
-    """Store the site's rows for STUDY (a file or a name) in the cloud, encrypted under the site's key.
+    """Store the site's rows for a study in the cloud, encrypted.
 
-    Run it again to append new rows, or to go on with an upload that was cut short.
+    STUDY is a file or a name. The key is the site's. Run it again to append new rows, or to go on with an upload that
+    was cut short.
     """
     from contextlib import closing
     from functools import partial
