@@ -59,7 +59,7 @@ def measure(hospital: Hospital, patients: int) -> Iterator[list[str]]:
 
     def features() -> None:
         with hospital.edge.database.read() as connection:
-            encode(study, training_frame(connection, study).frame)
+            encode(study, training_frame(connection, study))
 
     def row(step: str, seconds: np.ndarray, count: int, unit: str) -> list[str]:
         return [step, *map(duration, seconds), f"{count / seconds[0]:,.0f} {unit}/s"]

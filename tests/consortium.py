@@ -24,7 +24,8 @@ from careveil_edge.models.store import held_models
 from careveil_edge.records.imports import import_table
 from careveil_edge.studies import approval
 from careveil_edge.studies.policy import change_policy
-from careveil_edge.training import news, progress, run_until
+from careveil_edge.training import news, progress
+from careveil_edge.training.loop import follow_cloud
 from tests.serving import Serving, wait_until
 
 STUDY_TEXT = """
@@ -80,6 +81,13 @@ def site_run(edge, run):
     return next((each for each in read(edge, progress.list_runs) if each.run == run), None)
 
 
+def catch_up(edge):
+    """Do once what the worker does all the time, short of answering rounds."""
+    latest = news.fetch(edge)
+    news.sync_offers(edge, latest)
+    news.sync_models(edge, latest)
+
+
 def held(edge):
     return {each.name: each.version for each in read(edge, held_models)}
 
@@ -127,7 +135,7 @@ class Consortium(Serving):
 
     def start(self, name):
         self._stops[name] = threading.Event()
-        threading.Thread(target=run_until, args=(self.sites[name], self._stops[name]), daemon=True).start()
+        threading.Thread(target=follow_cloud, args=(self.sites[name], self._stops[name]), daemon=True).start()
 
     def stop(self, name):
         self._stops.pop(name).set()

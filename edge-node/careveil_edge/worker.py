@@ -30,27 +30,27 @@ _HANDLERS: dict[str, Callable[[Edge, list[str]], None]] = {
 
 
 def run(edge: Edge, stop: threading.Event) -> None:
-    """Work until `stop` is set. If the rounds' thread ends first, so does this, for a supervisor to see."""
+    """Work until `stop` is set. If the thread that follows the cloud ends first, so does this, for a supervisor."""
     from careveil_edge.ensembles import schedule
     from careveil_edge.stores import training
-    from careveil_edge.training import run_until
+    from careveil_edge.training.loop import follow_cloud
 
     edge.check_ready()
     gc.freeze()  # Scoring makes many objects, and each full collection would walk the imported libraries.
-    rounds = threading.Thread(target=run_until, args=(edge, stop), name="rounds", daemon=True)
+    # A poll cannot be interrupted, and nothing is lost with one, so this thread is not waited for.
+    news = threading.Thread(target=follow_cloud, args=(edge, stop), name="news", daemon=True)
     fitting = threading.Thread(target=schedule.run, args=(edge, stop), name="fitting", daemon=True)
-    rounds.start()
+    news.start()
     fitting.start()
     threading.Thread(target=training.run, args=(edge, stop), name="stores", daemon=True).start()
     try:
-        run_jobs(edge, stop, carry_on=rounds.is_alive)
+        _run_jobs(edge, stop, carry_on=news.is_alive)
     finally:
         stop.set()
-        rounds.join(2)
         fitting.join(1)
 
 
-def run_jobs(edge: Edge, stop: threading.Event, carry_on: Callable[[], bool] = lambda: True) -> None:
+def _run_jobs(edge: Edge, stop: threading.Event, carry_on: Callable[[], bool]) -> None:
     """Do jobs as they come. On starting, and after each midnight, everyone who is out of date is rescored."""
     day: date | None = None
     while not stop.is_set() and carry_on():

@@ -11,8 +11,8 @@ from careveil.extraction.findings import WARNING
 from careveil.model import Output
 from careveil.roles import Role
 from careveil_cli.main import cli
-from careveil_edge.training import news
 from tests import consortium
+from tests.consortium import catch_up
 from tests.edge.clinic import Clinic, fatigue_model, linear_model
 from tests.serving import COLUMNS, forest, linear, network, patients
 from tests.serving import north as north
@@ -49,7 +49,7 @@ def clinic(serving, north):
     clinic.admit("cleo", 80, weight=100.0)
     clinic.tell("bo", "weight", 80.0)
     serving.register(fatigue_model(), "fatigue")
-    news.refresh(north)
+    catch_up(north)
     return clinic
 
 
@@ -64,7 +64,7 @@ def test_a_hosted_model_answers_a_table_until_its_quota_is_used(serving, north, 
     assert "north: 40 of 50 used" in run("cloud", "quota", serving.cloud.directory, "trees").stdout
     again = run("site", "predict", north.directory, "trees", table)
     assert (again.exit_code, again.stdout) == (1, "") and "has 10 left" in again.stderr
-    news.refresh(north)
+    catch_up(north)
     assert "is hosted" in run("site", "predict", north.directory, "trees", table, "--clear").stderr
 
 

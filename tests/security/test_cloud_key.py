@@ -20,7 +20,7 @@ from careveil_edge.models import store
 from careveil_edge.operation.status import status
 from careveil_edge.service import Edge
 from careveil_edge.training import news
-from tests.consortium import held, read
+from tests.consortium import catch_up, held, read
 from tests.serving import linear, patients, wait_until
 
 
@@ -38,7 +38,7 @@ def test_sites_follow_rotations_and_take_the_models_from_before_them(consortium)
     latest = signing.rotate(consortium.cloud, "admin")
 
     for edge in (north, other_process, consortium.site("south")):
-        news.refresh(edge)
+        catch_up(edge)
         assert (pinned(edge), held(edge)) == (latest, {name: 1})
     scores = EncryptedModel.from_cloud(north, name).scores(patients(1))
     np.testing.assert_allclose(scores, linear().scores(patients(1)), atol=1e-3)

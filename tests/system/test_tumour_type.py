@@ -20,8 +20,7 @@ from careveil.study import dump_study
 from careveil_cloud.sites.enrolment import invite
 from careveil_edge.records.training import training_frame
 from careveil_edge.studies.policy import change_policy
-from careveil_edge.training import news
-from tests.consortium import Consortium, read
+from tests.consortium import Consortium, catch_up, read
 from tests.core.genomes.files import copy_number_table, lines, maf, variant_file, write_folder
 from tests.core.genomes.models import SITES, cohort, model_of, study_for
 from tests.dashboard.hospital import Hospital, submit
@@ -43,7 +42,7 @@ def running(tmp_path_factory):
         hospital.edge.uplink.join(invite(consortium.cloud, "riverside", "admin"), "admin")
         consortium.register(model_of(), "shared")
         consortium.publish(model_of(), "hosted")
-        news.refresh(hospital.edge)
+        catch_up(hospital.edge)
         yield SimpleNamespace(hospital=hospital, consortium=consortium, model=hospital.directory / "own.model")
 
 
@@ -178,7 +177,7 @@ def test_hospitals_choose_genes_and_train_together_from_stored_genomes(tmp_path)
             careveil("tumour", "import", hospital.directory, folder)
             careveil("site", "import", hospital.directory, folder / "samples.tsv", "--study", tmp_path / "study.yaml")
             careveil("site", "opt-out", hospital.directory, f"MRN-{seed}-0")
-            stored = read(hospital.edge, training_frame, study).frame["careveil.genome"].to_numpy()
+            stored = read(hospital.edge, training_frame, study)["careveil.genome"].to_numpy()
             np.testing.assert_array_equal(stored, read_genomes(folder).genomes.calls[1:])
             hospital.edge.uplink.join(invite(consortium.cloud, name, "admin"), "admin")
             change_policy(hospital.edge, "admin", approve_epsilon=8)

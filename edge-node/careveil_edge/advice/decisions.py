@@ -22,7 +22,7 @@ from careveil_edge.service import Edge
 
 def decisions_about(connection: Connection, record: PatientRecord) -> list[Decision]:
     """Newest first."""
-    names = [record.patient, *patients.aliases(connection, record.patient)]
+    names = patients.pseudonyms_of(connection, record.patient)
     rows = connection.execute(select(decisions).where(decisions.c.patient.in_(names)).order_by(decisions.c.decided))
     return [_decision(row, record) for row in rows][::-1]
 

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import msgspec
 
-from careveil.errors import CareveilError, InputError, UnavailableError
+from careveil.errors import CareveilError, UnavailableError
+from careveil.wire.reading import reading
 from careveil_edge.service import Edge
 from careveil_edge.uplink.patience import patiently
 from careveil_edge.uplink.record import Kind
@@ -70,7 +71,5 @@ class Jobs:
 
 
 def _status(answer: bytes) -> _Status:
-    try:
+    with reading("the cloud's status of a job"):
         return msgspec.json.decode(answer, type=_Status)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise InputError("the cloud's answer is not the status of a job") from None

@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 from careveil.ensembles.ensemble import Member
 from careveil.ensembles.fitting import fit
 from careveil.errors import CareveilError, QuotaError
-from careveil.features import Matrix, encode
+from careveil.features import PATIENT, Matrix, encode
 from careveil.service.database import put_row
 from careveil.study import Learner, Study
 from careveil_edge.ensembles import hosted, schedule
@@ -20,7 +20,8 @@ from careveil_edge.ensembles.tables import fits, hosted_answers
 from careveil_edge.jobs import queue
 from careveil_edge.models.store import MODELS_CHANGED, held_models
 from careveil_edge.records.tables import patients
-from careveil_edge.records.training import Withdrawals, held_out, training_frame
+from careveil_edge.records.training import held_out, training_frame
+from careveil_edge.records.withdrawals import Withdrawals
 from careveil_edge.service import Edge
 
 log = logging.getLogger(__name__)
@@ -55,9 +56,10 @@ def _fit(edge: Edge, question: Question) -> None:
         since, revisions = Withdrawals(connection), schedule.revisions(connection)
         willing = select(patients.c.patient).where(patients.c.training).order_by(patients.c.patient)
         sample = connection.scalars(willing.where(patients.c.present).limit(_MOST_PATIENTS)).all()
-        rows = training_frame(connection, study, sample if study.reads_facts else None)
-    edge.audit_now("worker", "local-model.read", sorted(set(rows.pseudonyms)), study=study.name)
-    matrix, owners = encode(study, rows.frame, strict=False), rows.pseudonyms
+        frame = training_frame(connection, study, sample if study.reads_facts else None)
+    owners = frame[PATIENT].to_list()
+    edge.audit_now("worker", "local-model.read", sorted(set(owners)), study=study.name)
+    matrix = encode(study, frame, strict=False)
     held = held_out(edge, owners, study.learner.holdout or Learner().holdout)
     members = [member for member in question.given if member.model is None]
     reached = [_ask_about_held_out(edge, study, member, owners, matrix, held, since) for member in members]

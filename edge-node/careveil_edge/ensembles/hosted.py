@@ -20,7 +20,7 @@ from careveil.service.database import upsert
 from careveil.study import Study
 from careveil_edge.ensembles.tables import hosted_answers, hosted_spending
 from careveil_edge.records.patients import in_chunks
-from careveil_edge.records.training import Withdrawals
+from careveil_edge.records.withdrawals import Withdrawals
 from careveil_edge.service import Edge
 
 

@@ -15,7 +15,7 @@ from careveil_edge.predictions.forecasting import rows_of
 from careveil_edge.predictions.tables import assessments
 from careveil_edge.records.facts import read_facts
 from careveil_edge.records.patients import RESCORE
-from careveil_edge.records.training import Withdrawals
+from careveil_edge.records.withdrawals import Withdrawals
 from careveil_edge.service import Edge
 
 log = logging.getLogger(__name__)

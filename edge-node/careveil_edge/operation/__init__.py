@@ -1,1 +1,1 @@
-"""What an admin needs of this service: its checks, its metrics, and what follows a restore."""
+"""What an admin needs of this service: its checks, its metrics, and how the site stands with its cloud."""

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, or_, select, update
 from careveil.errors import NotFoundError
 from careveil.facts import Consent, Merge
 from careveil.service.database import upsert
-from careveil_edge import ledger
 from careveil_edge.jobs import queue
+from careveil_edge.ledger import charges
 from careveil_edge.records.tables import patients, records, table_rows
 from careveil_edge.stores.changes import withdraw
 
@@ -32,17 +32,21 @@ def survivors(connection: Connection, pseudonyms: Collection[str]) -> dict[str, 
     return found
 
 
+def survivor(connection: Connection, pseudonym: str) -> str:
+    return survivors(connection, [pseudonym])[pseudonym]
+
+
 def find(connection: Connection, pseudonym: str) -> str:
     """The pseudonym under which the site holds this person's data."""
-    patient = survivors(connection, [pseudonym])[pseudonym]
+    patient = survivor(connection, pseudonym)
     if not connection.scalar(select(patients.c.present).where(patients.c.patient == patient)):
         raise NotFoundError("the site holds no data about this patient")
     return patient
 
 
-def aliases(connection: Connection, patient: str) -> list[str]:
-    """The pseudonyms that were merged into this one."""
-    return list(connection.scalars(select(patients.c.patient).where(patients.c.merged_into == patient)))
+def pseudonyms_of(connection: Connection, patient: str) -> list[str]:
+    """The patient's own, and those that were merged into it."""
+    return [patient, *connection.scalars(select(patients.c.patient).where(patients.c.merged_into == patient))]
 
 
 def mark_changed(connection: Connection, pseudonyms: Collection[str]) -> None:
@@ -79,7 +83,7 @@ def merge(connection: Connection, change: Merge) -> bool:
         kept = patients.c.patient == surviving
         latest = connection.scalars(select(patients.c.consent_version).where(kept)).one()
         set_consent(connection, Consent(surviving, False, max(latest, old.consent_version)))
-    ledger.merge(connection, retired, surviving)
+    charges.merge(connection, retired, surviving)
     mark_withdrawn(connection, retired)
     if old.present:
         mark_changed(connection, [surviving])
@@ -89,7 +93,7 @@ def merge(connection: Connection, change: Merge) -> bool:
 
 def set_consent(connection: Connection, consent: Consent) -> bool:
     """The later version wins, and between equal ones the objection. True if anything changed."""
-    patient = survivors(connection, [consent.patient])[consent.patient]
+    patient = survivor(connection, consent.patient)
     enlist(connection, [patient])
     this = patients.c.patient == patient
     held = connection.execute(select(patients.c.consent_version, patients.c.training).where(this)).one()

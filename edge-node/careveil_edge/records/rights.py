@@ -58,13 +58,13 @@ class Export(BaseModel):
 
 def export(edge: Edge, user: str, pseudonym: str) -> Export:
     with edge.database.write() as connection:
-        patient = patients.survivors(connection, [pseudonym])[pseudonym]
+        patient = patients.survivor(connection, pseudonym)
         training = connection.scalar(select(patient_table.c.training).where(patient_table.c.patient == patient))
         if training is None:
             raise NotFoundError("the site holds no data about this patient")
         edge.audit.record(connection, user, "patient.export", [patient])
         facts = read_facts(connection, [patient]).sort("date", "concept")
-        names = [patient, *patients.aliases(connection, patient)]
+        names = patients.pseudonyms_of(connection, patient)
         return Export(
             patient=patient,
             training=training,
@@ -103,8 +103,8 @@ def erase(edge: Edge, user: str, pseudonym: str) -> dict[str, int]:
     """
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "patient.erase", [pseudonym])
-        patient = patients.survivors(connection, [pseudonym])[pseudonym]
-        names = [patient, *patients.aliases(connection, patient)]
+        patient = patients.survivor(connection, pseudonym)
+        names = patients.pseudonyms_of(connection, patient)
         # Before the deletions, so that a worker that is scoring this patient either finishes first or stores nothing.
         patients.mark_withdrawn(connection, patient)
         deleted = {

@@ -10,6 +10,7 @@ from careveil.facts import Batch
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil.study import Study, dump_study
+from careveil.wire.reading import reading
 from careveil_edge.records import facts, imports, rights
 from careveil_edge.service import Edge
 from careveil_edge.studies.offers import known_study
@@ -47,10 +48,8 @@ class Erased(BaseModel):
 @blueprint.output(Stored)
 def store_facts() -> Stored:
     """Store a batch of facts, sent as MessagePack. It is on disk when the answer comes."""
-    try:
+    with reading("a version 1 batch of facts in MessagePack"):
         batch = _BATCH.decode(request.get_data())
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise InputError("the body is not a version 1 batch of facts in MessagePack") from None
     return Stored(changed=facts.store_batch(Edge.current(), current_user().name, batch))
 
 

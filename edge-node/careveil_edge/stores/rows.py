@@ -22,7 +22,8 @@ from careveil.federation.messages import Position
 from careveil.federation.stages import State
 from careveil.study import Study
 from careveil_edge.jobs import queue
-from careveil_edge.records.training import Withdrawals, held_out, training_frame
+from careveil_edge.records.training import held_out, training_frame, with_a_target
+from careveil_edge.records.withdrawals import Withdrawals
 from careveil_edge.service import Edge
 from careveil_edge.stores.changes import ERASE, new_edition
 from careveil_edge.stores.remote import Remote, Uploader
@@ -63,11 +64,9 @@ def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *,
     Held-out patients are left out, so that they can judge the model. `replace` begins anew, with a new key.
     """
     with edge.database.read() as connection:
-        since, frame = Withdrawals(connection), training_frame(connection, study).frame
+        since, frame = Withdrawals(connection), training_frame(connection, study)
     frame = frame.filter(pl.Series(~held_out(edge, frame[PATIENT].to_list(), study.learner.holdout)))
-    whole = encode(study, frame, strict=False)
-    usable = np.isfinite(whole.y).sum(axis=1) > 0
-    matrix, owners = whole.only(usable), frame[PATIENT].filter(pl.Series(usable)).to_list()
+    matrix, owners = with_a_target(encode(study, frame, strict=False), frame)
     with edge.database.write() as connection:
         # First, so that the audit log's lock makes an erasure and this take turns.
         edge.audit.record(connection, user, "store.upload", sorted(set(owners)), study=study.name)
@@ -84,7 +83,7 @@ def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *,
         gone, numbers = since.later(connection), design.examples(matrix).to_array().astype("<f8")
         wanted = [(owner, row.tobytes()) for owner, row in zip(owners, numbers, strict=True) if owner not in gone]
         added, removed = _make_equal(connection, store.id, wanted)
-    return Refreshed(len(wanted), added, removed, whole.notes)
+    return Refreshed(len(wanted), added, removed, matrix.notes)
 
 
 def forget(edge: Edge, user: str, name: str) -> None:

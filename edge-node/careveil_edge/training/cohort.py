@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-import numpy as np
-import polars as pl
 from sqlalchemy import Connection, insert, select, update
 
 from careveil.features import PATIENT, Matrix, encode
 from careveil.federation import Participant, Plan
 from careveil_edge.ledger.charges import charge
 from careveil_edge.records.imports import is_unnamed, pool_unnamed
-from careveil_edge.records.training import held_out, training_frame, withdrawn
+from careveil_edge.records.training import held_out, training_frame, with_a_target
+from careveil_edge.records.withdrawals import withdrawn
 from careveil_edge.service import Edge
 from careveil_edge.stores.padded import plan_at_site
 from careveil_edge.studies.offers import Offered
@@ -58,11 +57,10 @@ def read_cohort(edge: Edge, plan: Plan, run: str, among: Collection[str] | None 
     """The rows that have a known target, of the patients `among` or of all, but of none who has just withdrawn."""
     now = datetime.now(UTC)
     with edge.database.read() as connection:
-        frame = training_frame(connection, plan.study, among).frame
+        frame = training_frame(connection, plan.study, among)
         frame = frame.filter(~frame[PATIENT].is_in(withdrawn(connection, now)))
-    matrix = encode(plan.study, frame, strict=False)
-    usable = np.isfinite(matrix.y).sum(axis=1) > 0
-    return Cohort(edge, plan, run, matrix.only(usable), frame[PATIENT].filter(pl.Series(usable)).to_list(), now)
+    matrix, pseudonyms = with_a_target(encode(plan.study, frame, strict=False), frame)
+    return Cohort(edge, plan, run, matrix, pseudonyms, now)
 
 
 def freeze(edge: Edge, offered: Offered, eligible: Cohort) -> Cohort:

@@ -30,6 +30,7 @@ _LONGEST_PAUSE_SECONDS = 5
 
 
 def follow_cloud(edge: Edge, stop: threading.Event) -> None:
+    """Follow the cloud's news and answer its rounds until `stop` is set. The site need not have joined yet."""
     threads: dict[str, threading.Thread] = {}
 
     def follow(after: int | None) -> int:

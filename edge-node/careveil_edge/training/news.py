@@ -27,13 +27,6 @@ def fetch(edge: Edge, after: int | None = None) -> News:
     return trust.parse(News, edge.uplink.send("GET", f"/api/v1/news{query}", kind="control"))
 
 
-def refresh(edge: Edge) -> None:
-    """Do once what the worker does all the time, short of answering rounds."""
-    news = fetch(edge)
-    sync_offers(edge, news)
-    sync_models(edge, news)
-
-
 def sync_offers(edge: Edge, news: News | None = None) -> None:
     """Keep the offers, decide on those that need no admin, and tell the cloud each decision that it lacks."""
     news = news or fetch(edge)

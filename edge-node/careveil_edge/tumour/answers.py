@@ -14,7 +14,7 @@ from careveil.genomes.calls import Genomes
 from careveil.genomes.packing import Upload
 from careveil.model import Model
 from careveil_edge.records import patients
-from careveil_edge.records.training import Withdrawals
+from careveil_edge.records.withdrawals import Withdrawals
 from careveil_edge.service import Edge
 from careveil_edge.tumour import store
 from careveil_edge.tumour.tables import genomes
@@ -41,7 +41,7 @@ def for_new_genome(edge: Edge, user: str, upload: Upload, model: str | None) -> 
         raise InputError("a tumour type is asked for one genome at a time")
     ((pseudonym, packed),) = upload.genomes.items()
     with edge.database.read() as connection:
-        patient, since = patients.survivors(connection, [pseudonym])[pseudonym], Withdrawals(connection)
+        patient, since = patients.survivor(connection, pseudonym), Withdrawals(connection)
     answer = _ask(edge, user, patient, packed.unpacked(upload.genes), model)
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "genome.store", [patient])

@@ -4,10 +4,10 @@ from flask import request
 from pydantic import BaseModel
 
 from careveil.clinical.tumour import GenomeStatus, PatientTumourType, Question
-from careveil.errors import InputError
 from careveil.genomes.packing import Upload
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
+from careveil.wire.reading import reading
 from careveil_edge.records import patients
 from careveil_edge.service import Edge
 from careveil_edge.tumour import answers, store
@@ -27,7 +27,7 @@ def store_genomes() -> StoredGenomes:
     edge, upload = Edge.current(), _upload()
     with edge.database.write() as connection:
         edge.audit.record(connection, current_user().name, "genome.store", sorted(upload.genomes))
-        return StoredGenomes(patients=len(store.put(connection, upload)))
+        return StoredGenomes(patients=store.put(connection, upload))
 
 
 @blueprint.post("/genomes/tumour-type")
@@ -63,7 +63,5 @@ def status(pseudonym: str) -> GenomeStatus:
 
 
 def _upload() -> Upload:
-    try:
+    with reading("version 1 of genomes in MessagePack"):
         return msgspec.msgpack.decode(request.get_data(), type=Upload)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise InputError("the body is not version 1 of genomes in MessagePack") from None

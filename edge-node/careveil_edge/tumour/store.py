@@ -50,8 +50,8 @@ class ExportedGenome(BaseModel):
     tumour_type: PatientTumourType | None
 
 
-def put(connection: Connection, upload: Upload) -> list[str]:
-    """Returns whose they now are."""
+def put(connection: Connection, upload: Upload) -> int:
+    """Returns how many patients they belong to."""
     owners, listed = patients.survivors(connection, upload.genomes.keys()), json.dumps(upload.genes)
     digest, now = hashlib.sha256(listed.encode()).hexdigest(), time.time()
     rows = {}
@@ -65,12 +65,12 @@ def put(connection: Connection, upload: Upload) -> list[str]:
         for chunk in patients.in_chunks(rows):
             connection.execute(delete(genomes).where(genomes.c.patient.in_(chunk)))
         connection.execute(insert(genomes), list(rows.values()))
-    return sorted(rows)
+    return len(rows)
 
 
 def genomes_of(connection: Connection, patient: str) -> list[Stored]:
     """The one that counts is last. There are several only after a merge."""
-    names = [patient, *patients.aliases(connection, patient)]
+    names = patients.pseudonyms_of(connection, patient)
     return [
         Stored(
             row.patient,

@@ -35,7 +35,7 @@ def set_mine(edge: Edge, user: str, pseudonym: str, *, mine: bool) -> None:
     with edge.database.write() as connection:
         edge.audit.record(connection, user, "worklist.add" if mine else "worklist.remove", [pseudonym])
         patient = patients.find(connection, pseudonym)
-        names = [patient, *patients.aliases(connection, patient)]
+        names = patients.pseudonyms_of(connection, patient)
         connection.execute(delete(caseloads).where(caseloads.c.user == user, caseloads.c.patient.in_(names)))
         if mine:
             connection.execute(insert(caseloads), {"user": user, "patient": patient})
@@ -43,7 +43,7 @@ def set_mine(edge: Edge, user: str, pseudonym: str, *, mine: bool) -> None:
 
 def marks_about(connection: Connection, patient: str) -> list[dict[str, str]]:
     """All that the worklist holds about one patient, for their export."""
-    names = [patient, *patients.aliases(connection, patient)]
+    names = patients.pseudonyms_of(connection, patient)
     return [
         {name: str(value) for name, value in row.items() if value is not None}
         for table in (follow_ups, caseloads)

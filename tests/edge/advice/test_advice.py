@@ -141,7 +141,7 @@ def test_an_accepted_intervention_becomes_a_feature_and_its_outcome_is_followed(
     assert (names([last]), last["interventions"][0]["ongoing"], last["effects"]) == (["exercise"], True, [])
     move_on(patient, monkeypatch, 90)
     patient.tell("a", "qlq_c30.FA", 55.0, ago=1)
-    assert read(patient.edge, training_frame, WARD).frame.select("exercise", "fatigue").rows() == [(1, 55)]
+    assert read(patient.edge, training_frame, WARD).select("exercise", "fatigue").rows() == [(1, 55)]
     done = post(patient, f"decisions/{made['id']}/outcome", "PUT", outcome="completed").json
     assert [(each["before"], each["after"], each["benefit"]) for each in done["courses"]] == [(80, 55, 25)]
     assert get(patient, "/patients/a/decisions")["decisions"] == [done]

@@ -10,8 +10,7 @@ from careveil_cloud.registry import models
 from careveil_edge.encrypted.model import EncryptedModel
 from careveil_edge.ensembles import wishes
 from careveil_edge.models import store
-from careveil_edge.training import news
-from tests.consortium import consortium, read
+from tests.consortium import catch_up, consortium, read
 from tests.edge.clinic import Clinic
 from tests.edge.ensembles.ward import fill, get, prediction, settle, ward_model
 from tests.serving import linear
@@ -25,7 +24,7 @@ def joined(consortium):
     clinic = Clinic(consortium.site(f"site-{next(_SITES)}"))
     while work_once(consortium.cloud):
         pass
-    news.refresh(clinic.edge)
+    catch_up(clinic.edge)
     return clinic
 
 
@@ -64,7 +63,7 @@ def test_three_kinds_of_model_give_one_prediction_that_outlives_the_cloud(consor
     wishes.grant_one(clinic.edge)
     consortium.mend()
     consortium.register(ward_model(off_by=5), "ward")
-    news.refresh(clinic.edge)
+    catch_up(clinic.edge)
     settle(clinic)
     assert "vendor/1" in look_at(clinic, "p0")["weights"]
     assert consortium.used("vendor", clinic.edge) == weighing + 1, "no answer is bought twice"
@@ -129,7 +128,7 @@ def test_a_federated_run_gets_signed_surrogates_that_sites_fetch(consortium):
     site, *_ = consortium.hospitals(2)
     consortium.finished(consortium.submit())
     assert work_once(consortium.cloud)
-    news.refresh(site)
+    catch_up(site)
     (target,) = get(Clinic(site), "/models/relapse/1")["targets"]
     assert {term["label"] for term in target["surrogate"]["terms"]} <= {"age", "marker"}
     assert target["surrogate"]["tree_fidelity"] > 0.5

@@ -1,3 +1,4 @@
+import threading
 import time
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ import pytest
 from careveil_edge import worker
 from careveil_edge.jobs import queue
 from careveil_edge.records.patients import RESCORE
+from careveil_edge.training import loop
 
 
 @pytest.fixture
@@ -63,3 +65,15 @@ def test_a_job_that_keeps_failing_holds_up_no_other(clinic, clock, monkeypatch):
     assert sorted(done) == ["a", "c"]
     clock.ahead = 2 * queue.LONGEST_PAUSE_SECONDS
     assert claim(clinic) == ["b"]
+
+
+def test_the_worker_ends_when_it_no_longer_follows_the_cloud(clinic, monkeypatch):
+    monkeypatch.setattr(loop, "follow_cloud", lambda edge, stop: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
+    stop = threading.Event()
+    running = threading.Thread(target=worker.run, args=(clinic.edge, stop), daemon=True)
+    running.start()
+    has_stopped_itself = stop.wait(60)
+    stop.set()
+    running.join()
+    assert has_stopped_itself

@@ -9,7 +9,6 @@ from sqlalchemy.exc import IntegrityError
 
 from careveil.federation import plan_for
 from careveil.privacy.accounting import ORDERS, Release, renyi_cost
-from careveil_edge import ledger
 from careveil_edge.ledger import charges
 from careveil_edge.ledger.charges import Limit, Spending
 from careveil_edge.ledger.costs import group_cost
@@ -93,7 +92,7 @@ def test_a_merge_adds_costs_and_a_shared_run_counts_as_twice_the_sensitivity(edg
     charge(edge, "one", ["a"], study_with(epsilon=1))
 
     with edge.database.write() as connection:
-        ledger.merge(connection, "a", "b")
+        charges.merge(connection, "a", "b")
 
     assert spent(edge, "b").epsilon == reference((3, 2), (1, 1))
 

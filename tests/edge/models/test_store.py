@@ -6,8 +6,7 @@ from careveil.wire.federation_pb2 import Download
 from careveil_cloud.registry import models
 from careveil_edge.jobs import queue
 from careveil_edge.models import store
-from careveil_edge.training import news
-from tests.consortium import held, read
+from tests.consortium import catch_up, held, read
 from tests.serving import linear
 
 
@@ -15,7 +14,7 @@ def test_a_site_follows_promotion_and_rollback_and_rescores_each_time(consortium
     edge = consortium.site("north")
 
     def in_use():
-        news.refresh(edge)
+        catch_up(edge)
         assert [job.kind for job in queue.claim(edge.database, 10)] == [store.MODELS_CHANGED]
         return {name: model.to_bytes() for name, model in read(edge, store.active_models).items()}
 
@@ -31,7 +30,7 @@ def test_a_site_follows_promotion_and_rollback_and_rescores_each_time(consortium
 def test_a_model_that_the_pinned_key_did_not_sign_is_not_used(consortium, fault):
     edge, cloud = consortium.site("north"), consortium.cloud
     consortium.register(linear(1), "risk")
-    news.refresh(edge)
+    catch_up(edge)
     consortium.register(linear(2), "risk")
     first, second = (read(cloud, models.download, read(cloud, models.find, "risk", number)) for number in (1, 2))
     keys = {"other key": (Ed25519PrivateKey.generate(), "release"), "other purpose": (cloud.first_key, "circuit")}
@@ -41,6 +40,6 @@ def test_a_model_that_the_pinned_key_did_not_sign_is_not_used(consortium, fault)
     }.get(fault) or Download(release=trust.sign(*keys[fault], second.release.content), content=second.content)
     consortium.rewrite = lambda call, body: sent.SerializeToString() if "/releases/" in call.route else body
 
-    news.refresh(edge)
+    catch_up(edge)
 
     assert held(edge) == {"risk": 1}

@@ -39,7 +39,7 @@ def rows(clinic, study):
 def test_a_table_gives_the_matrix_that_its_file_would_and_keeps_no_other_column(clinic):
     assert put(clinic, WITH_IDS, IDENTIFIED).json == {"rows": 3, "patients": 2}
     assert parse_study(clinic.call("GET", "/tables/heart").json["study"]) == WITH_IDS
-    found, expected = encode(WITH_IDS, rows(clinic, WITH_IDS).frame), encode(WITH_IDS, IDENTIFIED)
+    found, expected = encode(WITH_IDS, rows(clinic, WITH_IDS)), encode(WITH_IDS, IDENTIFIED)
     for part in ("x", "y", "patients"):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
     assert not any(b"Okonkwo" in path.read_bytes() for path in clinic.edge.home.glob("edge.db*"))
@@ -49,7 +49,7 @@ def test_a_table_gives_the_matrix_that_its_file_would_and_keeps_no_other_column(
 def test_a_table_without_ids_needs_the_admins_word(clinic):
     assert put(clinic, WITHOUT_IDS, TABLE).status_code == 403
     assert put(clinic, WITH_IDS, TABLE, distinct_patients=True).status_code == 403
-    assert rows(clinic, WITHOUT_IDS).pseudonyms == []
+    assert rows(clinic, WITHOUT_IDS)[PATIENT].to_list() == []
     assert put(clinic, WITHOUT_IDS, TABLE, distinct_patients=True).json == {"rows": 3, "patients": 3}
 
 
@@ -57,12 +57,12 @@ def test_importing_rows_without_ids_again_brings_no_new_budget(clinic):
     limit, plan = charges.Limit(), plan_for(WITHOUT_IDS)
     put(clinic, WITHOUT_IDS, TABLE, distinct_patients=True)
     with clinic.edge.database.write() as connection:
-        charges.charge(connection, "run", plan, charged := rows(clinic, WITHOUT_IDS).pseudonyms[1:], limit)
+        charges.charge(connection, "run", plan, charged := rows(clinic, WITHOUT_IDS)[PATIENT].to_list()[1:], limit)
         once = charges.spending_of(connection, charged[0], limit)
     for table in (TABLE.head(1), pl.concat([TABLE, TABLE.reverse()])):
         put(clinic, WITHOUT_IDS, table, distinct_patients=True)
     with clinic.edge.database.read() as connection:
-        spent = [charges.spending_of(connection, row, limit) for row in rows(clinic, WITHOUT_IDS).pseudonyms]
+        spent = [charges.spending_of(connection, row, limit) for row in rows(clinic, WITHOUT_IDS)[PATIENT].to_list()]
     assert once.epsilon > 2
     assert spent == [once] * 6
 
@@ -79,7 +79,7 @@ def test_a_bad_table_leaves_the_earlier_one_and_is_not_quoted(clinic, bad):
     put(clinic, WITH_IDS, IDENTIFIED)
     answer = put(clinic, WITH_IDS, bad)
     assert (answer.status_code, "Okonkwo" in answer.text) == (400, False)
-    assert rows(clinic, WITH_IDS).pseudonyms == ["a", "b", "a"]
+    assert rows(clinic, WITH_IDS)[PATIENT].to_list() == ["a", "b", "a"]
 
 
 def test_an_unknown_study_and_a_body_that_is_not_parquet_are_refused(clinic):
@@ -91,8 +91,8 @@ def test_an_unknown_study_and_a_body_that_is_not_parquet_are_refused(clinic):
 def test_rows_follow_merges_opt_outs_exports_and_erasure(clinic):
     put(clinic, WITH_IDS, IDENTIFIED)
     clinic.send(merges=[Merge("a", "c")], consents=[Consent("b", False)])
-    assert rows(clinic, WITH_IDS).pseudonyms == ["c", "c"]
+    assert rows(clinic, WITH_IDS)[PATIENT].to_list() == ["c", "c"]
     exported = clinic.call("GET", "/patients/b/export").json["rows"]
     assert exported == {"heart": [{"age": None, "smoker": "0", "disease": "no"}]}
     assert clinic.call("DELETE", "/patients/a").json == {"records": 0, "rows": 2}
-    assert rows(clinic, WITH_IDS).pseudonyms == []
+    assert rows(clinic, WITH_IDS)[PATIENT].to_list() == []

@@ -5,10 +5,12 @@ import pytest
 from sqlalchemy import insert
 
 from careveil.facts import Consent, Merge
+from careveil.features import PATIENT
 from careveil_edge.ensembles.tables import hosted_answers
 from careveil_edge.predictions import stored
 from careveil_edge.records.tables import PATIENT_DATA
-from careveil_edge.records.training import held_out, training_frame, withdrawn
+from careveil_edge.records.training import held_out, training_frame
+from careveil_edge.records.withdrawals import withdrawn
 from careveil_edge.service import Edge
 from careveil_edge.stores.tables import stored_rows, stores
 from tests.edge.clinic import FATIGUE, fatigue_model
@@ -16,7 +18,7 @@ from tests.edge.clinic import FATIGUE, fatigue_model
 
 def trained_on(clinic, patients=None):
     with clinic.edge.database.read() as connection:
-        return training_frame(connection, FATIGUE, patients).pseudonyms
+        return training_frame(connection, FATIGUE, patients)[PATIENT].to_list()
 
 
 def test_a_site_without_patients_has_an_empty_frame(clinic):

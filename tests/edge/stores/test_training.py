@@ -28,9 +28,8 @@ from careveil_edge.service import Edge
 from careveil_edge.stores import rows, training
 from careveil_edge.stores.listing import list_stores
 from careveil_edge.stores.remote import holdings
-from careveil_edge.training import news
 from tests import stores
-from tests.consortium import held, load, read, table
+from tests.consortium import catch_up, held, load, read, table
 from tests.core.learners.public_cohorts import pooled
 from tests.edge.clinic import Clinic
 from tests.edge.ensembles.ward import STUDY_TEXT, fill, get, prediction, settle
@@ -81,7 +80,7 @@ def test_the_model_is_registered_sealed_and_served_with_encrypted_weights(cloud)
     assert not any(each.tobytes() in sent for each in (model.preprocessing.fill[0], model.layers[0].bias[0]))
     assert not read(cloud.cloud, lambda connection: connection.execute(jobs.select()).all())
 
-    news.refresh(other)
+    catch_up(other)
     assert held(other) == {}
     with pytest.raises(NotFoundError):
         EncryptedModel.from_cloud(other, NAME)
@@ -132,7 +131,7 @@ def test_a_rollback_serves_the_earlier_versions_weights(cloud):
         models.roll_back(cloud.cloud, change, NAME, user="researcher")
     with pytest.raises(ConflictError, match="no longer in use"):
         EncryptedModel.from_cloud(edge, NAME).scores(MATRIX.x[:1])
-    news.refresh(edge)
+    catch_up(edge)
 
     served = EncryptedModel.from_cloud(edge, NAME)
     np.testing.assert_allclose(served.scores(MATRIX.x[:1]), first.scores(MATRIX.x[:1]), atol=1e-3)

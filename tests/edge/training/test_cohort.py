@@ -54,7 +54,9 @@ def test_a_run_on_one_table_without_ids_is_charged_to_the_rows_of_every_other(co
 
     cohort.freeze(east, read(east, offers.find, run), cohort.read_cohort(east, plan_for(short), run))
 
-    spent = {read(east, spending_of, row, Limit()).epsilon for row in read(east, training_frame, long).pseudonyms}
+    spent = {
+        read(east, spending_of, row, Limit()).epsilon for row in read(east, training_frame, long)[PATIENT].to_list()
+    }
     assert len(spent) == 1
     assert spent.pop() > 2
     assert read(east, spending_of, "east-0", Limit()).epsilon == 0

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from careveil.features import encode
+from careveil.features import PATIENT, encode
 from careveil.study import parse_study
 from careveil_edge.records.training import training_frame
 from careveil_gateway.intake import pipeline
@@ -89,7 +89,7 @@ def test_a_table_gets_the_pseudonyms_of_fhir_and_keeps_only_the_studys_columns(h
     careveil("site", "import", hospital.directory, table, "--study", study)
     hospital.send(patient())
     with hospital.edge.database.read() as connection:
-        pseudonyms = training_frame(connection, parse_study(STUDY)).pseudonyms
+        pseudonyms = training_frame(connection, parse_study(STUDY))[PATIENT].to_list()
     assert {pseudonyms[0], pseudonyms[2]} == hospital.patients() != {pseudonyms[1]}
     assert b"Okonkwo" not in hospital.stored_bytes("edge") + hospital.stored_bytes("gateway")
     assert "2 table rows" in careveil("site", "erase", hospital.directory, "4711").stdout
@@ -133,7 +133,7 @@ targets: {dose: {range: [0, 2000]}}
         assert "say which with --dates" in careveil(*arguments, exit_code=1).stderr
     careveil(*arguments, *options)
     with hospital.edge.database.read() as connection:
-        matrix = encode(parse_study(text), training_frame(connection, parse_study(text)).frame, strict=False)
+        matrix = encode(parse_study(text), training_frame(connection, parse_study(text)), strict=False)
     assert (matrix.x[:, 0].tolist(), matrix.y[0, 0]) == ([1, 0], 1.234)
 
 
@@ -149,7 +149,7 @@ def test_a_refusal_that_waited_for_its_patient_holds_once_a_table_brings_them(ho
     hospital.send({"resourceType": "Consent", "patient": whose, **refusal})
     import_registry(hospital, tmp_path, "--id-system", "urn:ssn")
     with hospital.edge.database.read() as connection:
-        assert len(training_frame(connection, parse_study(STUDY)).pseudonyms) == 1
+        assert len(training_frame(connection, parse_study(STUDY))[PATIENT].to_list()) == 1
 
 
 def test_a_merge_that_a_table_reveals_reaches_the_edge_node_and_so_does_erasure(make_hospital, tmp_path):

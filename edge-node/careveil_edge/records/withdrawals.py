@@ -1,0 +1,29 @@
+"""Who has opted out, or been erased or merged, since their data was read."""
+
+import time
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from careveil_edge.records.tables import patients
+
+# A withdrawal is stamped before it is committed, so a frame that was read a little later may not have seen it.
+_LONGEST_TRANSACTION_SECONDS = 600
+
+
+def withdrawn(connection: Connection, since: datetime) -> set[str]:
+    """Who must leave a frame that was read at `since`: those who opted out, or were erased or merged, after it."""
+    gone = patients.c.withdrawn_at >= since.timestamp() - _LONGEST_TRANSACTION_SECONDS
+    return set(connection.scalars(select(patients.c.patient).where(gone)))
+
+
+class Withdrawals:
+    """Made before patients' data is read, it tells who has opted out, or been erased or merged, since."""
+
+    def __init__(self, connection: Connection) -> None:
+        recent = patients.c.withdrawn_at >= time.time() - _LONGEST_TRANSACTION_SECONDS
+        self._query = select(patients.c.patient, patients.c.withdrawn_at).where(recent)
+        self._seen = set(connection.execute(self._query))
+
+    def later(self, connection: Connection) -> set[str]:
+        return {patient for patient, _ in set(connection.execute(self._query)) - self._seen}
