@@ -69,6 +69,6 @@ def publish(cloud: Cloud, name: str, content: bytes, terms: Terms, user: str) ->
 
 def change_quota(cloud: Cloud, name: str, patients: int, site: str | None, user: str) -> None:
     with cloud.database.write() as connection:
-        quotas.list_use(connection, name)
+        quotas.list_use(connection, name)  # Raises unless the model is hosted.
         quotas.set_quota(connection, name, patients, site)
         cloud.audit.record(connection, user, "quota.set", model=name, site=site, quota=patients)

@@ -65,15 +65,14 @@ def remaining(connection: Connection, model: str, site: str) -> int | None:
     return None if left is None else max(left, 0)
 
 
-def require(connection: Connection, model: str, site: str, patients: int) -> bool:
-    """Raise unless the site may ask about so many more. False if the model has no quota."""
+def require(connection: Connection, model: str, site: str, patients: int) -> None:
+    """Raise unless the site may ask about so many more."""
     left = remaining(connection, model, site)
     if left is not None and left < patients:
         raise QuotaError(
             f"the request can hold {patients:,} patient(s), and this site's quota for {model} has {left:,} left; "
             "ask the model's owner to raise it"
         )
-    return left is not None
 
 
 def charge(connection: Connection, model: str, site: str, patients: int) -> None:

@@ -3,30 +3,25 @@ import hashlib
 from apiflask import APIBlueprint
 from flask import Response, request
 from prometheus_client import Histogram
+from sqlalchemy import Connection
 
 from careveil import trust
 from careveil.errors import ConflictError, TooLargeError
-from careveil.service.access import guard
 from careveil.wire.serving_pb2 import KeyUpload
 from careveil_cloud.hosting import quotas, replies
 from careveil_cloud.inference import evaluation, key_sets, offers
 from careveil_cloud.inference.key_sets import KeySet
-from careveil_cloud.jobs import broker, store
+from careveil_cloud.jobs import broker, queue
 from careveil_cloud.jobs.routes import Status
 from careveil_cloud.registry import models
 from careveil_cloud.service import Cloud
-from careveil_cloud.sites.guard import answer, check_site, current_site, from_site, from_site_repeatable
+from careveil_cloud.sites.guard import answer, current_site, from_site, from_site_repeatable, from_site_with_keys
 
 blueprint = APIBlueprint("inference", __name__, url_prefix="/api/v1")
 
 MOST_PATIENTS_AT_ONCE = 8
 
 _SECONDS = Histogram("careveil_encrypted_seconds", "Time to evaluate an encrypted request that is answered at once")
-
-
-def check_site_with_keys() -> None:
-    request.max_content_length = Cloud.current().settings.inference.max_key_bytes
-    check_site()
 
 
 @blueprint.get("/circuits/<name>/<int:batch>")
@@ -37,7 +32,7 @@ def offer(name: str, batch: int) -> Response:
 
 
 @blueprint.post("/keys")
-@guard(check_site_with_keys)
+@from_site_with_keys
 def upload_keys() -> dict[str, str]:
     """Keep a `KeyUpload` for this site's later requests."""
     cloud, site, body = Cloud.current(), current_site(), request.get_data()
@@ -65,21 +60,21 @@ def evaluate(keys_id: str) -> Response:
     cloud, body = Cloud.current(), request.get_data()
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
-        is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
-        if keys.model and is_metered:
+        metered = _metered_model(connection, keys)
+        if metered:
             if paid := replies.find(connection, _request_id(keys, body)):
                 return Response(paid, content_type=trust.PROTOBUF)
-            quotas.require(connection, keys.model, keys.site, 1)
+            quotas.require(connection, metered, keys.site, 1)
     with _SECONDS.time():
         evaluated = evaluation.evaluate(cloud, keys, body, MOST_PATIENTS_AT_ONCE)
     if evaluated.reply is None:
         raise TooLargeError(f"a request for more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
-    if keys.model and is_metered:
+    if metered:
         # Charged after the work, so that a bad request is free, and on disk before the reply leaves.
         with cloud.database.write() as connection:
             if not replies.add(connection, request_id := _request_id(keys, body), evaluated.reply):
                 return Response(replies.find(connection, request_id), content_type=trust.PROTOBUF)
-            quotas.charge(connection, keys.model, keys.site, evaluated.capacity)
+            quotas.charge(connection, metered, keys.site, evaluated.capacity)
     return Response(evaluated.reply, content_type=trust.PROTOBUF)
 
 
@@ -91,22 +86,27 @@ def submit(keys_id: str) -> Status:
     cloud, body = Cloud.current(), request.get_data()
     with cloud.database.read() as connection:
         keys = key_sets.find(connection, current_site(), keys_id)
-        is_metered = keys.model is not None and quotas.require(connection, keys.model, keys.site, 0)
+        metered = _metered_model(connection, keys)
     job_id = _request_id(keys, body)
     broker.require(cloud, job_id)
     capacity = evaluation.evaluate(cloud, keys, body, most_rows=0).capacity
-    arguments = {"version": 1, "keys": keys.id, "model": keys.model, "charged": capacity if is_metered else 0}
+    arguments = {"version": 1, "keys": keys.id, "model": keys.model, "charged": capacity if metered else 0}
     with cloud.database.write() as connection:
         settings = cloud.settings.jobs
-        is_new = store.add(
+        is_new = queue.add(
             connection, settings, job_id, site=keys.site, kind="inference", arguments=arguments, payload=body
         )
-        if is_new and keys.model and is_metered:
-            quotas.charge(connection, keys.model, keys.site, capacity)
-        job = store.find(connection, keys.site, job_id)
+        if is_new and metered:
+            quotas.charge(connection, metered, keys.site, capacity)
+        job = queue.find(connection, keys.site, job_id)
     if is_new:
         broker.wake(cloud)
     return Status.of(job)
+
+
+def _metered_model(connection: Connection, keys: KeySet) -> str | None:
+    """The model that the keys are for, if it has a quota."""
+    return keys.model if keys.model and quotas.remaining(connection, keys.model, keys.site) is not None else None
 
 
 def _request_id(keys: KeySet, body: bytes) -> str:

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from careveil_cloud.hosting import quotas
 from careveil_cloud.inference import evaluation, key_sets
-from careveil_cloud.jobs.store import Job
+from careveil_cloud.jobs.queue import Job
 from careveil_cloud.service import Cloud
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from careveil.errors import UnavailableError
-from careveil_cloud.jobs import store
+from careveil_cloud.jobs import queue
 from careveil_cloud.service import Cloud
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def require(cloud: Cloud, new_job: str | None = None) -> None:
         return
     if new_job is not None:
         with cloud.database.read() as connection:
-            if store.exists(connection, new_job):
+            if queue.exists(connection, new_job):
                 return
     outcome = "the job was neither accepted nor charged" if new_job else "the job is kept, and runs when it is back"
     raise UnavailableError(f"the cloud's job queue (Redis) is not available; {outcome}")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from careveil import trust
 from careveil.errors import ConflictError
 from careveil_cloud.changes import revision
-from careveil_cloud.jobs import broker, store
+from careveil_cloud.jobs import broker, queue
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.guard import current_site, from_site
 
@@ -27,12 +27,12 @@ _SECONDS = Histogram(
 
 class Status(BaseModel):
     id: str
-    state: store.State
+    state: queue.State
     attempts: int
     error: str | None
 
     @classmethod
-    def of(cls, job: store.Job) -> Self:
+    def of(cls, job: queue.Job) -> Self:
         return cls(id=job.id, state=job.state, attempts=job.attempts, error=job.error)
 
 
@@ -51,13 +51,13 @@ def status(job_id: str, poll: Poll) -> Status:
     deadline = time.monotonic() + poll.wait
     while True:
         with cloud.database.read() as connection:
-            seen = revision(connection, store.topic(site))
-            job = store.find(connection, site, job_id)
+            seen = revision(connection, queue.topic(site))
+            job = queue.find(connection, site, job_id)
         if job.has_ended or (left := deadline - time.monotonic()) <= 0:
             return Status.of(job)
         if job.state == "queued":
             broker.require(cloud)
-        cloud.changes.wait(store.topic(site), seen, left)
+        cloud.changes.wait(queue.topic(site), seen, left)
 
 
 @blueprint.get("/<job_id>/result")
@@ -65,13 +65,13 @@ def status(job_id: str, poll: Poll) -> Status:
 def result(job_id: str) -> ResponseReturnValue:
     """The result, or the error with which the job failed."""
     with Cloud.current().database.read() as connection:
-        job = store.find(connection, current_site(), job_id)
+        job = queue.find(connection, current_site(), job_id)
         if job.error_status:
             return {"message": job.error}, job.error_status
         if not job.has_ended:
             raise ConflictError("the job has not ended yet")
-        _SECONDS.labels(job.kind).observe(store.seconds_taken(connection, job))
-        return Response(store.payload(connection, job), content_type=trust.PROTOBUF)
+        _SECONDS.labels(job.kind).observe(queue.seconds_taken(connection, job))
+        return Response(queue.payload(connection, job), content_type=trust.PROTOBUF)
 
 
 @blueprint.delete("/<job_id>")
@@ -79,5 +79,5 @@ def result(job_id: str) -> ResponseReturnValue:
 def remove(job_id: str) -> tuple[str, int]:
     """Delete the job and its result, or cancel it."""
     with Cloud.current().database.write() as connection:
-        store.remove(connection, store.find(connection, current_site(), job_id))
+        queue.remove(connection, queue.find(connection, current_site(), job_id))
     return "", 204

@@ -13,9 +13,9 @@ from sqlalchemy.exc import OperationalError
 from careveil.errors import CareveilError, UnavailableError
 from careveil.service.failures import describe
 from careveil_cloud.hosting import replies
-from careveil_cloud.jobs import store
+from careveil_cloud.jobs import queue
 from careveil_cloud.jobs.broker import TAKE_JOB, celery_app, wake
-from careveil_cloud.jobs.store import Job
+from careveil_cloud.jobs.queue import Job
 from careveil_cloud.service import Cloud
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def run(cloud: Cloud, name: str) -> None:
         was_woken = False
         try:
             with cloud.database.write() as connection:
-                store.remove_expired(connection, cloud.settings.jobs)
+                queue.remove_expired(connection, cloud.settings.jobs)
                 replies.remove_expired(connection)
             was_woken = not busy.locked() and wake_for_waiting(cloud)
         finally:
@@ -78,7 +78,7 @@ def run(cloud: Cloud, name: str) -> None:
 def work_once(cloud: Cloud) -> bool:
     """Do the oldest free job. False if there is none."""
     with cloud.database.write() as connection:
-        job = store.claim(connection, cloud.settings.jobs)
+        job = queue.claim(connection, cloud.settings.jobs)
     if job is None:
         return False
     try:
@@ -87,19 +87,19 @@ def work_once(cloud: Cloud) -> bool:
         _give_up_or_retry(cloud, job, error)
     except BaseException:
         with cloud.database.write() as connection:
-            store.release(connection, job)
+            queue.release(connection, job)
         raise
     else:
         with cloud.changes.write() as change:
-            store.finish(change.connection, job, result)
-            change.announce(store.topic(job.site))
+            queue.finish(change.connection, job, result)
+            change.announce(queue.topic(job.site))
     return True
 
 
 def wake_for_waiting(cloud: Cloud) -> bool:
     """Make up for messages that the broker lost, or that went down with a worker. False if none was sent."""
     with cloud.database.read() as connection:
-        count = store.waiting(connection, cloud.settings.jobs)
+        count = queue.waiting(connection, cloud.settings.jobs)
     return count > 0 and wake(cloud, count)
 
 
@@ -109,12 +109,12 @@ def _attempt(cloud: Cloud, job: Job) -> bytes:
 
     def renew() -> None:
         with cloud.database.write() as connection:
-            store.renew(connection, job)
+            queue.renew(connection, job)
 
     with cloud.database.read() as connection:
-        payload = store.payload(connection, job)
+        payload = queue.payload(connection, job)
     with _repeating(renew, cloud.settings.jobs.lease_seconds / 3):
-        return store.task_of(job).run(cloud, job, payload)
+        return queue.task_of(job).run(cloud, job, payload)
 
 
 def _give_up_or_retry(cloud: Cloud, job: Job, error: Exception) -> None:
@@ -124,12 +124,12 @@ def _give_up_or_retry(cloud: Cloud, job: Job, error: Exception) -> None:
         log.warning("%s job, attempt %d: %s", job.kind, job.attempts, error)
     if again:
         with cloud.database.write() as connection:
-            store.retry(connection, job)
+            queue.retry(connection, job)
         wake(cloud)
     else:
         with cloud.changes.write() as change:
-            store.fail(change.connection, job, failure.status, failure.message)
-            change.announce(store.topic(job.site))
+            queue.fail(change.connection, job, failure.status, failure.message)
+            change.announce(queue.topic(job.site))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from prometheus_client import Metric
 from sqlalchemy import Connection, func, select
 
 from careveil.service.monitoring import gauge, gauges
-from careveil_cloud.jobs import broker, store
+from careveil_cloud.jobs import broker, queue
 from careveil_cloud.jobs.tables import jobs
 from careveil_cloud.runs import state
 from careveil_cloud.runs.tables import progress
@@ -16,7 +16,7 @@ from careveil_cloud.service import Cloud
 
 
 def measure(cloud: Cloud, connection: Connection) -> Iterator[Metric]:
-    for name, column, states in (("jobs", jobs.c.state, store.State), ("runs", progress.c.state, state.State)):
+    for name, column, states in (("jobs", jobs.c.state, queue.State), ("runs", progress.c.state, state.State)):
         counts = dict(connection.execute(select(column, func.count()).group_by(column)).all())
         yield gauges(
             f"careveil_{name}", f"The {name} in each state", "state", dict.fromkeys(get_args(states), 0) | counts

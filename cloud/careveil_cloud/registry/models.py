@@ -17,7 +17,7 @@ from careveil.errors import ConflictError, InputError, NotFoundError
 from careveil.service.database import upsert
 from careveil.wire.federation_pb2 import Download, Release, Signed
 from careveil_cloud.changes import NEWS, Change
-from careveil_cloud.jobs import store as jobs
+from careveil_cloud.jobs import queue
 from careveil_cloud.registry.tables import models, versions
 from careveil_cloud.service import Cloud
 
@@ -149,7 +149,7 @@ def withheld(connection: Connection, found: Version) -> bytes:
 def ask_for_surrogates(cloud: Cloud, change: Change, name: str, version: int) -> None:
     """An idle worker looks for such jobs every few seconds, so none is woken."""
     arguments = {"name": name, "version": version}
-    jobs.add(
+    queue.add(
         change.connection, cloud.settings.jobs, secrets.token_hex(16), site=None, kind="surrogates", arguments=arguments
     )
 

@@ -67,7 +67,7 @@ def _recognise_site() -> trust.RequestSignature:
     return signature
 
 
-def check_site() -> None:
+def _check_site() -> None:
     signature = _recognise_site()
     if request.method == "GET":
         return
@@ -83,7 +83,14 @@ def check_site() -> None:
         raise UnavailableError("the cloud has had this very request already; sign it anew to repeat it")
 
 
-from_site = guard(check_site)
+def _check_site_with_keys() -> None:
+    request.max_content_length = Cloud.current().settings.inference.max_key_bytes
+    _check_site()
+
+
+from_site = guard(_check_site)
+from_site_with_keys = guard(_check_site_with_keys)
+"""Lets in a body as large as an upload of evaluation keys."""
 from_site_repeatable = guard(_recognise_site)
 
 

@@ -8,17 +8,14 @@ from flask import Response, request
 from careveil import trust
 from careveil.encrypted_training import messages
 from careveil.errors import InputError
-from careveil.service.access import guard
 from careveil.wire.serving_pb2 import KeyUpload
 from careveil_cloud.inference import evaluation, key_sets
 from careveil_cloud.inference.key_sets import KeySet
-from careveil_cloud.inference.routes import check_site_with_keys
-from careveil_cloud.jobs import broker
-from careveil_cloud.jobs import store as jobs
+from careveil_cloud.jobs import broker, queue
 from careveil_cloud.jobs.routes import Status
 from careveil_cloud.registry import models
 from careveil_cloud.service import Cloud
-from careveil_cloud.sites.guard import current_site, from_site
+from careveil_cloud.sites.guard import current_site, from_site, from_site_with_keys
 from careveil_cloud.stores import contents
 
 blueprint = APIBlueprint("stores", __name__, url_prefix="/api/v1")
@@ -80,15 +77,15 @@ def submit(store: str, edition: int) -> Status:
         found = contents.find_whole(connection, site, store, edition)
         found.shape.open_request(body, found.id)
         settings = cloud.settings.jobs
-        is_new = jobs.add(connection, settings, job_id, site=site, kind="stores", arguments=arguments, payload=body)
-        job = jobs.find(connection, site, job_id)
+        is_new = queue.add(connection, settings, job_id, site=site, kind="stores", arguments=arguments, payload=body)
+        job = queue.find(connection, site, job_id)
     if is_new:
         broker.wake(cloud)
     return Status.of(job)
 
 
 @blueprint.post("/stores/<store>/models/<study>")
-@guard(check_site_with_keys)
+@from_site_with_keys
 def register(store: str, study: str) -> Response:
     """Make a `Registration` the current version of this site's own model of a study, served from its CKKS weights."""
     cloud, site = Cloud.current(), current_site()

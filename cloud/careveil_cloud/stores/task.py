@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from careveil.encrypted_training.server import Block, Server
-from careveil_cloud.jobs.store import Job
+from careveil_cloud.jobs.queue import Job
 from careveil_cloud.service import Cloud
 from careveil_cloud.stores import contents
 from careveil_cloud.stores.contents import Store

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from careveil_cloud.jobs.store import Job
+from careveil_cloud.jobs.queue import Job
 from careveil_cloud.registry import models
 from careveil_cloud.service import Cloud
 

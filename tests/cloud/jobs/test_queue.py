@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import func, select, update
 
 from careveil.errors import InputError, NotFoundError, QuotaError, UnavailableError
-from careveil_cloud.jobs import store
+from careveil_cloud.jobs import queue
 from careveil_cloud.jobs.tables import job_payloads, jobs
 from careveil_cloud.jobs.worker import MOST_ATTEMPTS, work_once
 from careveil_cloud.service import Cloud
@@ -24,23 +24,23 @@ def task(monkeypatch):
     undone = []
     task = SimpleNamespace(run=lambda cloud, job, payload: payload.upper(), undone=undone)
     task.undo = lambda connection, job: undone.append(job.id)
-    monkeypatch.setattr(store, "task_of", lambda job: task)
+    monkeypatch.setattr(queue, "task_of", lambda job: task)
     return task
 
 
 def add(cloud, name, site="north"):
     with cloud.database.write() as connection:
-        return store.add(connection, cloud.settings.jobs, name, site=site, kind="test", arguments={}, payload=b"input")
+        return queue.add(connection, cloud.settings.jobs, name, site=site, kind="test", arguments={}, payload=b"input")
 
 
 def find(cloud, name, site="north"):
     with cloud.database.read() as connection:
-        return store.find(connection, site, name)
+        return queue.find(connection, site, name)
 
 
 def claim(cloud):
     with cloud.database.write() as connection:
-        return store.claim(connection, cloud.settings.jobs)
+        return queue.claim(connection, cloud.settings.jobs)
 
 
 def pass_time(cloud, seconds):
@@ -60,7 +60,7 @@ def test_the_oldest_job_is_done_first_and_its_result_replaces_its_input(cloud, t
     assert work_once(cloud)
     assert (find(cloud, "b").state, find(cloud, "a").state) == ("done", "queued")
     with cloud.database.read() as connection:
-        assert store.payload(connection, find(cloud, "b")) == b"INPUT"
+        assert queue.payload(connection, find(cloud, "b")) == b"INPUT"
     assert work_once(cloud) and not work_once(cloud)
 
 
@@ -69,14 +69,14 @@ def test_a_silent_worker_loses_its_job_and_can_no_longer_change_it(cloud, task):
     first = claim(cloud)
     pass_time(cloud, 400)
     with cloud.database.write() as connection:
-        store.renew(connection, first)
+        queue.renew(connection, first)
     pass_time(cloud, 400)
     assert claim(cloud) is None
     pass_time(cloud, 400)
     assert claim(cloud).attempts == 2
     with cloud.database.write() as connection:
-        store.finish(connection, first, b"late")
-        store.fail(connection, first, 500, "late")
+        queue.finish(connection, first, b"late")
+        queue.fail(connection, first, 500, "late")
     assert (find(cloud, "a").state, task.undone) == ("running", [])
 
 
@@ -118,7 +118,7 @@ def test_old_jobs_go_with_their_inputs_and_results(cloud, task):
     pass_time(cloud, 25 * 3600)
     add(cloud, "new")
     with cloud.database.write() as connection:
-        store.remove_expired(connection, cloud.settings.jobs)
+        queue.remove_expired(connection, cloud.settings.jobs)
         assert list(connection.scalars(select(jobs.c.id))) == ["new"]
         assert connection.scalar(select(func.count()).select_from(job_payloads)) == 1
     assert task.undone == ["never-ran"]
