@@ -220,7 +220,6 @@ def upgrade() -> None:
         sa.Column("sha256", sa.String(length=64), nullable=False),
         sa.Column("provenance", sa.Text(), nullable=False),
         sa.Column("received", sa.Double(), nullable=False),
-        sa.Column("release", sa.LargeBinary(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.Column("surrogates", sa.Text(), nullable=True, comment="As JSON, once the cloud has fitted them"),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_models")),
