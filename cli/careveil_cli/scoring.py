@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from careveil.model import Model
     from careveil.model.arrays import Floats
     from careveil_edge.encrypted.model import EncryptedModel
-    from careveil_edge.encrypted.stored import AnyModel
+    from careveil_edge.predictions.on_request import AnyModel
     from careveil_edge.service import Edge
 
 
@@ -33,7 +33,7 @@ def with_weights(edge: "Edge", name: str) -> "Model | None":
     """The model itself, unless the site has no copy of it."""
     from careveil.errors import InputError, NotFoundError
     from careveil.model import Model
-    from careveil_edge.encrypted.stored import downloaded
+    from careveil_edge.predictions.on_request import downloaded
 
     try:
         return Model.load(name) if names_a_file(name) else downloaded(edge, name)
@@ -44,7 +44,7 @@ def with_weights(edge: "Edge", name: str) -> "Model | None":
 def open_model(edge: "Edge", name: str, *, encrypted: bool) -> "Model | EncryptedModel":
     from careveil.model import Model
     from careveil_edge.encrypted.model import EncryptedModel
-    from careveil_edge.encrypted.stored import downloaded
+    from careveil_edge.predictions.on_request import downloaded
 
     if names_a_file(name):
         own = Model.load(name)

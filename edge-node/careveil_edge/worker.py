@@ -32,7 +32,7 @@ _HANDLERS: dict[str, Callable[[Edge, list[str]], None]] = {
 def run(edge: Edge, stop: threading.Event) -> None:
     """Work until `stop` is set. If the thread that follows the cloud ends first, so does this, for a supervisor."""
     from careveil_edge.ensembles import schedule
-    from careveil_edge.stores import training
+    from careveil_edge.stores import loop as stores_loop
     from careveil_edge.training.loop import follow_cloud
 
     edge.check_ready()
@@ -42,7 +42,7 @@ def run(edge: Edge, stop: threading.Event) -> None:
     fitting = threading.Thread(target=schedule.run, args=(edge, stop), name="fitting", daemon=True)
     news.start()
     fitting.start()
-    threading.Thread(target=training.run, args=(edge, stop), name="stores", daemon=True).start()
+    threading.Thread(target=stores_loop.run, args=(edge, stop), name="stores", daemon=True).start()
     try:
         _run_jobs(edge, stop, carry_on=news.is_alive)
     finally:

@@ -1,7 +1,7 @@
 from careveil.federation.simulation import amended
 from careveil.roles import Role
 from careveil_cloud.sites.enrolment import invite
-from careveil_edge.stores import training, uploading
+from careveil_edge.stores import loop, training, uploading
 from tests.consortium import load, table
 from tests.dashboard.hospital import words
 from tests.serving import Serving
@@ -18,11 +18,11 @@ def test_the_site_page_shows_each_store_and_its_training(new_hospital, visit, tm
         load(edge, STUDY, table("east", 200))
         for study in (STUDY, amended(STUDY, learner={"name": "trees"}).model_copy(update={"name": "forest"})):
             uploading.start(edge, "<b>the-admin", study)
-            training.work_once(edge)
+            loop.work_once(edge)
         training.start(edge, "the-admin", STUDY.name)
         assert "In progress, at step 1" in words(client.get("/site/stores"))
 
-        training.work_once(edge)
+        loop.work_once(edge)
         shown = words(client.get("/site/stores"))
 
     assert "relapse 200 200" in shown

@@ -26,9 +26,9 @@ from careveil_cloud.runs.submission import submit
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.enrolment import invite, list_sites
 from careveil_edge.encrypted.model import EncryptedModel
-from careveil_edge.encrypted.stored import downloaded, predict_patient
 from careveil_edge.ledger.charges import list_charges
 from careveil_edge.models.store import held_models
+from careveil_edge.predictions.on_request import downloaded, predict_patient
 from careveil_edge.studies.approval import approve
 from careveil_edge.studies.policy import change_policy
 from careveil_edge.training.news import sync_offers

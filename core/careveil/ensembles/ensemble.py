@@ -38,6 +38,11 @@ class Member:
     surrogates: Surrogates | None = None
 
     @property
+    def name(self) -> str:
+        """Its id without the version."""
+        return self.id.partition("/")[0]
+
+    @property
     def source(self) -> Source:
         if self.provenance.get("source") == "encrypted":
             return "encrypted"

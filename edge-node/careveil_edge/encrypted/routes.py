@@ -46,7 +46,7 @@ def predict(json_data: Question) -> Answer:
 
 
 def _answer(edge: Edge, question: Question) -> Answer:
-    from careveil_edge.encrypted.stored import predict_patient
+    from careveil_edge.predictions.on_request import predict_patient
 
     model = _opened(edge, question.model)
     if question.patient is None:

@@ -55,12 +55,11 @@ class Asker:
         from careveil_edge.encrypted.model import EncryptedModel
 
         self._edge, self._study, self._member = edge, study, member
-        self._name = member.id.partition("/")[0]
-        self._model = EncryptedModel.from_cloud(edge, self._name)
-        if f"{self._name}/{self._model.version}" != member.id:
-            raise ConflictError(f"{self._name} has just changed its version")
+        self._model = EncryptedModel.from_cloud(edge, member.name)
+        if f"{member.name}/{self._model.version}" != member.id:
+            raise ConflictError(f"{member.name} has just changed its version")
         with edge.database.read() as connection:
-            query = select(hosted_spending.c.spent).where(hosted_spending.c.name == self._name)
+            query = select(hosted_spending.c.spent).where(hosted_spending.c.name == member.name)
             self.spent: int = connection.scalar(query) or 0
         self.allowance = int(edge.settings.predictions.hosted_share * ((self._model.remaining() or 0) + self.spent))
         """What the site may spend by itself in all, `spent` included."""
@@ -74,7 +73,7 @@ class Asker:
         self._edge.audit_now("worker", "features.read", sorted(set(owners)), study=self._study.name)
         answers = linked(self._model.outputs, self._model.scores(x, patience=120)).round(6).tolist()
         with self._edge.database.write() as connection:
-            charge = upsert(connection, hosted_spending).values(name=self._name, spent=cost)
+            charge = upsert(connection, hosted_spending).values(name=self._member.name, spent=cost)
             more = {"spent": hosted_spending.c.spent + cost}
             connection.execute(charge.on_conflict_do_update(index_elements=["name"], set_=more))
             gone = since.later(connection)

@@ -8,7 +8,7 @@ from careveil.ensembles.ensemble import Member
 from careveil.features.answers import answers_of
 from careveil.local.model import LocalModel
 from careveil.study import Study
-from careveil_edge.ensembles.store import Entry, Shelf
+from careveil_edge.ensembles.shelf import Entry, Shelf
 
 
 def reports(shelf: Shelf, site: str) -> Iterator[ModelReport]:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, select, update
 from careveil.errors import CareveilError
 from careveil.service.database import upsert
 from careveil_edge.ensembles import hosted
-from careveil_edge.ensembles.store import Shelf
+from careveil_edge.ensembles.shelf import Shelf
 from careveil_edge.ensembles.tables import hosted_wishes
 from careveil_edge.jobs import queue
 from careveil_edge.predictions.forecasting import rows_of

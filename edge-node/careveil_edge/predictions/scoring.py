@@ -11,7 +11,7 @@ from sqlalchemy import Connection, or_, select
 from careveil.clinical.issues import Rules, read_rules
 from careveil.concepts import Catalogue, read_catalogue
 from careveil_edge.ensembles import hosted
-from careveil_edge.ensembles.store import Ensembles, Shelf
+from careveil_edge.ensembles.shelf import Ensembles, Shelf
 from careveil_edge.jobs import queue
 from careveil_edge.predictions import stored
 from careveil_edge.predictions.forecasting import Scored, rows_of

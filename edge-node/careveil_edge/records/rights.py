@@ -12,7 +12,7 @@ from careveil.errors import NotFoundError
 from careveil.facts import Comparator
 from careveil_edge.advice.decisions import decisions_about
 from careveil_edge.advice.record import PatientRecord
-from careveil_edge.ensembles.store import forget_rows
+from careveil_edge.ensembles.shelf import forget_rows
 from careveil_edge.ensembles.tables import hosted_answers
 from careveil_edge.ledger.charges import Spending, spending_of
 from careveil_edge.predictions import stored

@@ -1,19 +1,17 @@
 """Training on a store. Each step is stored before the next is asked for, so any process can go on with it."""
 
-import logging
-import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Row, Select, Table, delete, insert, select, update
+from sqlalchemy import Row, delete, insert, select, update
 
 from careveil import he
 from careveil.encrypted_training.acceptance import Accepted, judge
 from careveil.encrypted_training.descent import Progress
 from careveil.encrypted_training.messages import Registration
-from careveil.errors import CareveilError, ConflictError, InputError, NotFoundError, QuotaError, RefusedError
+from careveil.errors import ConflictError, InputError, NotFoundError, QuotaError, RefusedError
 from careveil.model import Model
 from careveil.wire.federation_pb2 import Listed
 from careveil_edge.encrypted import keys
@@ -21,17 +19,12 @@ from careveil_edge.encrypted.own import own_circuit
 from careveil_edge.models import sealing
 from careveil_edge.models import store as models
 from careveil_edge.service import Edge
-from careveil_edge.stores import mirror, uploading
+from careveil_edge.stores import mirror
 from careveil_edge.stores.remote import Remote
 from careveil_edge.stores.rows import edition_of, find, state_from_bytes, state_to_bytes
-from careveil_edge.stores.tables import stores, trainings, uploads
+from careveil_edge.stores.tables import trainings, uploads
 from careveil_edge.training import news
 
-log = logging.getLogger(__name__)
-
-_ABANDONED_SECONDS = 30
-_POLL_SECONDS = 2
-_PATIENCE_SECONDS = 120
 _MOST_SETBACKS = 5
 
 
@@ -65,24 +58,6 @@ def train(
     if training.state == "failed":
         raise RefusedError(f"the training has stopped without a model: {training.notes[0]}")
     return str(training.model)
-
-
-def run(edge: Edge, stop: threading.Event) -> None:
-    """Go on with each upload and training that no process is working on, until `stop` is set."""
-    while not stop.wait(_POLL_SECONDS):
-        try:
-            work_once(edge)
-        except CareveilError as error:
-            log.warning("an upload or a training on ciphertexts will be tried again: %s", error)
-        except Exception:
-            log.exception("an upload or a training on ciphertexts will be tried again after a fault")
-
-
-def work_once(edge: Edge) -> None:
-    if upload := _claim(edge, uploads, select(uploads.c.name, uploads.c.name)):
-        uploading.carry_on(edge, upload)
-    elif training := _claim(edge, trainings, select(stores.c.name, trainings.c.store).join(trainings)):
-        carry_on(edge, training, patience=_PATIENCE_SECONDS)
 
 
 def carry_on(
@@ -137,19 +112,6 @@ def _register(edge: Edge, remote: Remote, model: Model) -> str:
     listed = Listed(name=registered.name, version=registered.version)
     models.put(edge, edge.uplink.membership.cloud_key, listed, news.download(edge, listed))
     return f"{listed.name}/{listed.version}"
-
-
-def _claim(edge: Edge, table: Table, names: Select[Any, Any]) -> str | None:
-    """The study of the job in `table` that has been left alone for longest. `names` gives it, and the job's key."""
-    idle = table.c.state == "running", table.c.touched < time.time() - _ABANDONED_SECONDS
-    with edge.database.read() as connection:
-        found = connection.execute(names.where(*idle).order_by(table.c.touched)).first()
-    if found is None:
-        return None
-    [key] = table.primary_key
-    with edge.database.write() as connection:
-        is_taken = connection.execute(update(table).where(key == found[1], *idle).values(touched=time.time())).rowcount
-    return str(found[0]) if is_taken else None
 
 
 def _training(edge: Edge, name: str) -> Row[Any]:

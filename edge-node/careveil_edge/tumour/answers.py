@@ -108,7 +108,7 @@ def _open(edge: Edge, name: str | None) -> _Opened:
 
 def _from_cloud(edge: Edge, connection: Connection) -> dict[str, Member]:
     asides = edge.scorer.ensembles.current(connection).asides
-    return {each.member.id.partition("/")[0]: each.member for each in asides if each.study and each.study.genome}
+    return {each.member.name: each.member for each in asides if each.study and each.study.genome}
 
 
 @lru_cache(maxsize=4)

@@ -7,7 +7,7 @@ from careveil.errors import UnavailableError
 from careveil.federation.simulation import amended
 from careveil.roles import Role
 from careveil.study import dump_study
-from careveil_edge.stores import training
+from careveil_edge.stores import loop
 from careveil_edge.stores.tables import stores, uploads
 from tests.consortium import load, table
 from tests.edge.clinic import Clinic
@@ -19,7 +19,7 @@ def call(edge, method, path="", **options):
 
 
 def after_work(edge):
-    training.work_once(edge)
+    loop.work_once(edge)
     [store] = call(edge, "GET").json["stores"]
     return store
 
@@ -53,7 +53,7 @@ def test_a_replacement_that_the_cloud_misses_is_begun_only_once(cloud):
     call(edge, "POST", "/relapse/upload", json={"replace": True})
     cloud.drop = lambda call: True
     with pytest.raises(UnavailableError):
-        training.work_once(edge)
+        loop.work_once(edge)
     assert after_work(edge)["cloud"] == "unknown"
 
     cloud.mend()

@@ -22,10 +22,10 @@ from careveil_cloud.registry import models
 from careveil_cloud.stores import contents
 from careveil_edge.encrypted.keys import discard_keys
 from careveil_edge.encrypted.model import EncryptedModel
-from careveil_edge.encrypted.stored import downloaded
+from careveil_edge.predictions.on_request import downloaded
 from careveil_edge.records import rights
 from careveil_edge.service import Edge
-from careveil_edge.stores import rows, training
+from careveil_edge.stores import loop, rows, training
 from careveil_edge.stores.listing import list_stores
 from careveil_edge.stores.remote import holdings
 from tests import stores
@@ -196,10 +196,10 @@ def test_the_sites_worker_resumes_a_killed_training_even_if_the_cloud_lost_the_s
     with pytest.raises(Killed):
         training.train(edge, "admin", STUDY.name, on_step=die_at(1))
     contents.remove(cloud.cloud, "east", holdings(edge).stores[0].id)
-    monkeypatch.setattr(training, "_POLL_SECONDS", 0.05)
-    monkeypatch.setattr(training, "_ABANDONED_SECONDS", 0)
+    monkeypatch.setattr(loop, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(loop, "_ABANDONED_SECONDS", 0)
 
-    thread = threading.Thread(target=training.run, args=(edge, stop))
+    thread = threading.Thread(target=loop.run, args=(edge, stop))
     thread.start()
     wait_until(lambda: list_stores(edge).stores[0].training.state != "running")
     stop.set()

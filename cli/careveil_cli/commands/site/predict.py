@@ -35,8 +35,8 @@ def command(
 
     from careveil import tables
     from careveil.features.predictions import id_column_of, model_inputs, prediction_table
-    from careveil_edge.encrypted.stored import predict_stored
-    from careveil_edge.ensembles.table import CombinedModel
+    from careveil_edge.ensembles.combined import CombinedModel
+    from careveil_edge.predictions.on_request import predict_stored
     from careveil_edge.service import Edge
 
     if table and patients:

@@ -1,4 +1,4 @@
-"""Predictions for patients whom the site has stored, with the model run here or in the cloud."""
+"""Predictions made on request for patients whom the site has stored, with the model run here or in the cloud."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from careveil.model.arrays import Floats
 from careveil.model.outputs import predictions
 from careveil.study import Study
 from careveil_edge.encrypted.model import EncryptedModel
-from careveil_edge.ensembles.table import CombinedModel
+from careveil_edge.ensembles.combined import CombinedModel
 from careveil_edge.models import store
 from careveil_edge.predictions.inputs import feature_rows
 from careveil_edge.records import patients

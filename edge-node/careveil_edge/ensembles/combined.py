@@ -27,7 +27,7 @@ class CombinedModel:
         with edge.database.read() as connection:
             for entry in edge.scorer.ensembles.current(connection).entries:
                 members = entry.ensemble.members
-                names = {entry.ensemble.study.name, *(member.id.partition("/")[0] for member in members)}
+                names = {entry.ensemble.study.name, *(member.name for member in members)}
                 if name in names and any(member.model for member in members):
                     return cls(entry.ensemble)
         raise NotFoundError(f"this site runs no model of a study called {name}; `careveil site models` lists them")
