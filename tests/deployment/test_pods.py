@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from careveil.wire.serving import AT_ONCE
 from careveil_cli.demo.cohort import HOSPITALS
-from careveil_edge.encrypted.batches import AT_ONCE
 from tests.deployment.kubelet import Kubelet
 from tests.deployment.sandbox import Network
 from tests.deployment.trial import STUDY, Site

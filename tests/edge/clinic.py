@@ -75,7 +75,7 @@ class Clinic:
         """As the edge node does once it has checked the cloud's signature."""
         content = model.to_bytes()
         row = {"name": model.study.name, "version": version, "serving": "download", "provenance": "{}", "received": 0}
-        row |= {"sha256": hashlib.sha256(content).hexdigest(), "release": b"", "content": content}
+        row |= {"sha256": hashlib.sha256(content).hexdigest(), "content": content}
         with self.edge.database.write() as connection:
             store.drop(connection, model.study.name)
             connection.execute(insert(models), row)

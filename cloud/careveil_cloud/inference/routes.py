@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from careveil import trust
 from careveil.errors import ConflictError, TooLargeError
+from careveil.wire.serving import AT_ONCE
 from careveil.wire.serving_pb2 import KeyUpload
 from careveil_cloud.hosting import quotas, replies
 from careveil_cloud.inference import evaluation, key_sets, offers
@@ -19,7 +20,6 @@ from careveil_cloud.sites.guard import answer, current_site, from_site, from_sit
 
 blueprint = APIBlueprint("inference", __name__, url_prefix="/api/v1")
 
-MOST_PATIENTS_AT_ONCE = 8
 
 _SECONDS = Histogram("careveil_encrypted_seconds", "Time to evaluate an encrypted request that is answered at once")
 
@@ -66,9 +66,9 @@ def evaluate(keys_id: str) -> Response:
                 return Response(paid, content_type=trust.PROTOBUF)
             quotas.require(connection, metered, keys.site, 1)
     with _SECONDS.time():
-        evaluated = evaluation.evaluate(cloud, keys, body, MOST_PATIENTS_AT_ONCE)
+        evaluated = evaluation.evaluate(cloud, keys, body, AT_ONCE)
     if evaluated.reply is None:
-        raise TooLargeError(f"a request for more than {MOST_PATIENTS_AT_ONCE} patients must be sent as a job")
+        raise TooLargeError(f"a request for more than {AT_ONCE} patients must be sent as a job")
     if metered:
         # Charged after the work, so that a bad request is free, and on disk before the reply leaves.
         with cloud.database.write() as connection:

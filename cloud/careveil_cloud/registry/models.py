@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
@@ -16,12 +16,12 @@ from careveil import trust
 from careveil.errors import ConflictError, InputError, NotFoundError
 from careveil.service.database import upsert
 from careveil.wire.federation_pb2 import Download, Release, Signed
+from careveil.wire.serving import MODEL_NAME, Serving
 from careveil_cloud.changes import NEWS, Change
 from careveil_cloud.jobs import queue
 from careveil_cloud.registry.tables import models, versions
 from careveil_cloud.service import Cloud
 
-_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 _HIGHEST_VERSION = 2**31 - 1
 
 
@@ -29,7 +29,7 @@ _HIGHEST_VERSION = 2**31 - 1
 class Version:
     name: str
     version: int
-    serving: Literal["download", "hosted", "sealed"]
+    serving: Serving
     is_current: bool
     sha256: str
     created: datetime
@@ -56,7 +56,7 @@ def add(
     `offered` is what sites download. For a hosted model that is its public description, and `withheld`, which no
     route of the registry returns, is the model itself. A `sealed` model is encrypted under the key of its `site`.
     """
-    if not re.fullmatch(_NAME, name):
+    if not re.fullmatch(MODEL_NAME, name):
         raise InputError(f'a model\'s name is 1 to 63 small letters, digits, hyphens and underscores, found "{name}"')
     connection = change.connection
     first = upsert(connection, models).values(name=name, latest=1, site=site)

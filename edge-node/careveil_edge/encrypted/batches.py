@@ -1,9 +1,8 @@
 """How many patients go into a block of ciphertexts, and how many blocks into a request."""
 
 from careveil import he
+from careveil.wire.serving import AT_ONCE
 
-AT_ONCE = 8
-"""Up to this many patients go one to a block and are answered in the request."""
 REQUEST_BYTES = 16 * 2**20
 _LARGEST_BATCH = 8192
 _MOST_BLOCKS = 16

@@ -15,6 +15,7 @@ from careveil.errors import ConflictError, NotFoundError, QuotaError, RefusedErr
 from careveil.model import Model
 from careveil.model.arrays import Floats, numbers
 from careveil.wire.federation_pb2 import Signed
+from careveil.wire.serving import AT_ONCE, MODEL_NAME
 from careveil.wire.serving_pb2 import CircuitOffer, KeyUpload, Listing
 from careveil_edge.encrypted import batches
 from careveil_edge.encrypted.jobs import Jobs
@@ -24,7 +25,6 @@ from careveil_edge.models import store
 from careveil_edge.service import Edge
 from careveil_edge.uplink.patience import patiently
 
-_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 _ANSWER_SECONDS = 360
 _JOB_PATIENCE = 600
 
@@ -44,7 +44,7 @@ class EncryptedModel:
     @classmethod
     def from_cloud(cls, edge: Edge, name: str) -> Self:
         """The version that is current now. Once it no longer is, `scores` raises `ConflictError`."""
-        if not re.fullmatch(_NAME, name):
+        if not re.fullmatch(MODEL_NAME, name):
             raise NotFoundError("a model's name is 1 to 63 small letters, digits, hyphens and underscores")
         with edge.database.read() as connection:
             sealed = store.unsealed(connection, name)
@@ -90,7 +90,7 @@ class EncryptedModel:
             return np.zeros((0, sum(output.width for output in self.outputs)))
         self._circuit(1).spec.prepare(x)
         if patience is None:
-            patience = _JOB_PATIENCE if len(x) > batches.AT_ONCE else 0
+            patience = _JOB_PATIENCE if len(x) > AT_ONCE else 0
         circuit = patiently(partial(self.circuit_for, len(x)), patience)
         if circuit.name not in self._keys or not is_kept(self._edge, circuit):
             self._keys[circuit.name] = keys_for(self._edge, circuit, self._name, patience)
@@ -112,7 +112,7 @@ class EncryptedModel:
 
     def _parts(self, keys: Keys, x: Floats, patience: float) -> Iterator[Floats]:
         client = keys.client
-        if client.spec.batch == 1 and len(x) <= batches.AT_ONCE:
+        if client.spec.batch == 1 and len(x) <= AT_ONCE:
             send = partial(self._edge.uplink.send, kind="ciphertext", study=self._name, timeout=_ANSWER_SECONDS)
             # The same bytes each time, which the cloud charges for once.
             ask = partial(send, "POST", f"{keys.path}/evaluations", client.encrypt(x))
@@ -133,7 +133,7 @@ class EncryptedModel:
 
     def circuit_for(self, rows: int) -> Circuit:
         """The quickest for so many rows that fits a request and wastes little of a quota."""
-        remaining = self._quota() if rows > batches.AT_ONCE else None
+        remaining = self._quota() if rows > AT_ONCE else None
         if remaining is not None and remaining < rows:
             raise QuotaError(
                 f"there are {rows:,} rows, and this site's quota for {self._name} has {remaining:,} left; "

@@ -5,7 +5,7 @@ import json
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, delete, insert, select, update
@@ -15,6 +15,7 @@ from careveil.clinical.model_reports import Surrogates
 from careveil.errors import InputError, NotFoundError, RefusedError
 from careveil.model import Model
 from careveil.wire.federation_pb2 import Download, Listed, Release, Signed
+from careveil.wire.serving import Serving
 from careveil_edge.jobs import queue
 from careveil_edge.models import sealing
 from careveil_edge.models.tables import models
@@ -31,7 +32,7 @@ MODELS_CHANGED = "models-changed"
 class Held:
     name: str
     version: int
-    serving: Literal["download", "hosted", "sealed"]
+    serving: Serving
     sha256: str
     provenance: dict[str, Any]
     received: datetime
@@ -123,7 +124,7 @@ def put(edge: "Edge", cloud_key: bytes, wanted: Listed, download: Download) -> N
     """Use this version from now on, once it is verified."""
     release = verify(cloud_key, wanted, download)
     row = {name: getattr(release, name) for name in ("name", "version", "serving", "sha256", "provenance")}
-    row |= {"received": time.time(), "release": download.release.SerializeToString(), "content": download.content}
+    row |= {"received": time.time(), "content": download.content}
     if release.serving == "sealed":
         from careveil.explanations.surrogates import of_model
 

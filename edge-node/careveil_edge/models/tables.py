@@ -12,7 +12,6 @@ models = Table(
     Column("sha256", String(64), nullable=False),
     Column("provenance", Text, nullable=False),
     Column("received", Double, nullable=False),
-    Column("release", LargeBinary, nullable=False),
     Column("content", LargeBinary, nullable=False),
     Column("surrogates", Text, comment="As JSON, once the cloud has fitted them"),
 )
