@@ -5,6 +5,7 @@ active, dated permission opts them in again.
 """
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 from careveil.errors import InputError
 from careveil_gateway.fhir import resources as r4
@@ -34,6 +35,9 @@ def decision(consent: r4.Consent, source: Source) -> tuple[bool, str] | None:
     if rulings == {"permit"} and consent.status == "active" and not has_ended:
         if not (since := given or changed):
             raise InputError("a Consent that permits research needs its dateTime, or it could undo a later refusal")
+        # Each time that it was sent again, it would be the latest word. A day allows for clocks and time zones.
+        if since > (datetime.now(UTC) + timedelta(1)).isoformat():
+            raise InputError("a Consent that permits research is dated in the future, so it could undo a later refusal")
         return True, min(since, now())
     # The tilde sorts a refusal after any permission of the same day.
     return False, min(f"{max(given or '', changed or '')}~", now())

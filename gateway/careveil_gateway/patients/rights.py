@@ -13,7 +13,7 @@ from careveil_gateway.devices.days import readings_of
 from careveil_gateway.devices.tables import device_days
 from careveil_gateway.fhir.references import located, plain
 from careveil_gateway.identity.keys import assigned_id
-from careveil_gateway.identity.register import Register, pseudonyms_of_one, take_turn
+from careveil_gateway.identity.register import Handles, Register, pseudonyms_of_one, take_turn
 from careveil_gateway.identity.tables import aliases, people
 from careveil_gateway.intake.claims import Claims
 from careveil_gateway.intake.holders import WAITING
@@ -65,12 +65,12 @@ def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
     with gateway.database.write() as connection:
         register = gateway.register(connection)
         handles = register.handles(subject, gateway.source(user).scope)
-        sealed = {row.key: row.change for row in rows_with(connection, waiting.c.alias, handles.aliases)}
+        changes = _waiting_for(gateway, connection, handles)
         patient = register.find(connection, handles)
-        if patient is None and not sealed:
+        if patient is None and not changes:
             raise _unknown()
         names = pseudonyms_of_one(connection, patient) if patient else []
-        gateway.audit.record(connection, user, "patient.export", names[:1], waiting=len(sealed))
+        gateway.audit.record(connection, user, "patient.export", names[:1], waiting=len(changes))
         register.load_people(connection, set(names))
         readings = readings_of(connection, gateway.keys, names)
         wish = standing(connection, gateway.keys, names)
@@ -79,7 +79,7 @@ def export(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         with suppress(NotFoundError):  # A name and a number alone make no fact.
             held = gateway.edge.call(user, "GET", f"patients/{patient}/export")
     identities = [msgspec.structs.asdict(register.identity(name)) for name in names]
-    waits = [_exported(gateway.keys.open(change, key, HELD)) for key, change in sealed.items()]
+    waits = [_exported(change) for change in changes.values()]
     held["consent_given"] = wish and wish.given.rstrip("~")
     return {**held, "identities": identities, "device_readings": readings, "waiting": waits}
 
@@ -101,19 +101,22 @@ def erase(gateway: Gateway, user: str, subject: Subject) -> dict[str, Any]:
         take_turn(connection)
         register = gateway.register(connection)
         handles = register.handles(subject, gateway.source(user).scope)
-        held = {row.key for row in rows_with(connection, waiting.c.alias, handles.aliases)}
+        waits = _waiting_for(gateway, connection, handles)
+        # An objection stays, or sending the patient again would undo it.
+        held = [key for key, change in waits.items() if not change.consent or change.consent.training]
         delete_rows(connection, waiting.c.key, held)
-        delete_rows(connection, holders.c.patient, [WAITING + alias for alias in handles.aliases])
+        named = set(handles.aliases).union(*(change.aliases for change in waits.values()))
+        delete_rows(connection, holders.c.patient, [*handles.numbers, *(WAITING + alias for alias in named)])
         drop_overdue(gateway, connection)
         patient = register.find(connection, handles)
         # Every merged pseudonym, since a replay may meet a backup that is older than the merge.
         names = pseudonyms_of_one(connection, patient) if patient else []
-        if patient or held:
+        if patient or waits:
             gateway.audit.record(connection, user, "patient.erase", names, waiting=len(held))
         erased = forget(gateway, connection, user, patient) if patient else {"records": 0, "rows": 0}
     # Even for someone unknown, who may be so only because of an erasure that failed at this step.
     gateway.database.scrub()
-    if patient is None and not held:
+    if patient is None and not waits:
         raise _unknown()
     return {"patient": patient, "records": erased["records"] + len(held), "rows": erased["rows"]}
 
@@ -127,6 +130,11 @@ def forget(gateway: Gateway, connection: Connection, user: str, patient: str) ->
     delete_rows(connection, holders.c.patient, names)
     connection.execute(update(people).where(people.c.pseudonym.in_(names)).values(link=None))
     return erased
+
+
+def _waiting_for(gateway: Gateway, connection: Connection, handles: Handles) -> dict[str, Held]:
+    rows = rows_with(connection, waiting.c.alias, handles.aliases)
+    return {row.key: gateway.keys.open(row.change, row.key, HELD) for row in rows}
 
 
 def _reunite(gateway: Gateway, user: str, subject: Subject) -> None:

@@ -216,3 +216,30 @@ def test_a_record_that_gives_no_fact_leaves_no_trace_of_an_erased_patient(hospit
     assert count(hospital, holders.c.name) == 0
     hospital.send(observation(id="o2", code="0-0", subject={"identifier": ANN}))
     assert count(hospital, people.c.link) == 0
+
+
+def test_a_permission_dated_in_the_future_cannot_undo_an_objection(hospital):
+    hospital.send(patient())
+    ask(hospital, "opt-out")
+    assert "dated in the future" in hospital.refusal(consent("permit", "2199-01-01"))
+    assert not trains(hospital)
+
+
+def test_erasure_keeps_an_objection_that_still_waits_for_its_patient(hospital):
+    hospital.send(observation(), consent("deny"))
+    erased = ask(hospital, "erase", {"value": "Patient/ann", "is_reference": True})
+    hospital.send(patient())
+    assert (trains(hospital), hospital.values("weight"), erased.json["records"]) == (False, [], 1)
+
+
+def test_erasing_a_waiting_record_by_its_identifier_leaves_nothing_under_its_reference(hospital):
+    named = {"system": "urn:ssn", "value": "9"}
+    hospital.send(observation(subject={"reference": "Patient/ann", "identifier": named}))
+    assert ask(hospital, "erase", named).json["records"] == 1
+    assert count(hospital, holders.c.name) == 0
+
+
+def test_erasure_reaches_a_number_that_came_only_with_a_record_that_gave_no_fact(hospital):
+    hospital.send(observation(code="0-0", subject={"identifier": ANN}))
+    ask(hospital, "erase")
+    assert count(hospital, holders.c.name) == 0
