@@ -140,7 +140,8 @@ class Address(Section):
 
     model_config = SettingsConfigDict(extra="ignore")
 
-    host: str = "127.0.0.1"
+    host: str = Field(default="127.0.0.1", min_length=1)
+    """Never empty, which a socket takes for every interface."""
     port: int = Field(ge=1, le=65535)
     url: str | None = None
     """How others reach it, if that is not its host and port."""
@@ -167,7 +168,7 @@ class ServiceSettings(Address):
 
     Left out: each key is made on first use, in the service's folder.
     """
-    database_url: str | None = Field(default=None, repr=False)
+    database_url: str | None = Field(default=None, min_length=1, repr=False)
     """An SQLAlchemy URL. Left out: SQLite in the node's directory."""
     database_connections: int = Field(default=24, ge=4)
     """The most that each process opens to PostgreSQL."""

@@ -25,7 +25,7 @@ class MllpSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    host: str = "127.0.0.1"
+    host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=2575, ge=1, le=65535)
     senders: dict[str, tuple[IPvAnyNetwork, ...]] = Field(default_factory=dict)
     """The addresses from which each source may connect."""

@@ -3,10 +3,19 @@ import pytest
 from careveil.errors import ConflictError, InputError
 from careveil.service.settings import Address, ServiceSettings, write_settings
 from careveil_edge.settings import EdgeSettings
+from careveil_gateway.settings import GatewaySettings
 
 
 def test_a_service_binds_to_loopback_unless_told_otherwise(make_node):
     assert ServiceSettings.load(make_node("north", edge={}), "edge").host == "127.0.0.1"
+
+
+@pytest.mark.parametrize("name", ["host", "mllp__host", "database_url"])
+def test_an_empty_variable_neither_opens_every_interface_nor_begins_another_database(make_node, monkeypatch, name):
+    node = make_node("north", gateway={"mllp": {"senders": {"lab": ["127.0.0.1"]}}})
+    monkeypatch.setenv(f"CAREVEIL_GATEWAY_{name.upper()}", "")
+    with pytest.raises(InputError, match=name.replace("__", ".")):
+        GatewaySettings.load(node, "gateway")
 
 
 def test_the_environment_overrides_the_file(make_node, monkeypatch):
