@@ -25,7 +25,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
             "rounds": 25,
             "network": {"learning_rate": 0.01, "batch_size": 64, "epochs": 1, "weight_decay": 0.001},
         },
-        "privacy": {"epsilon": None},
+        "privacy": {"epsilon": "none"},
     },
     "paper": {
         "genome": {
@@ -47,7 +47,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
                 "class_weights": True,
             },
         },
-        "privacy": {"epsilon": None},
+        "privacy": {"epsilon": "none"},
     },
 }
 """The sections of a study for training with differential privacy, without it, and as Colombo et al. trained OGHE."""

@@ -58,8 +58,10 @@ def parse_study(text: str, name: str = "the study") -> Study:
     if not isinstance(found.data, dict):
         raise InputError(f"{name} is not a study, which has name, features and targets; `study init` drafts one")
     privacy = found.data.get("privacy")
-    if isinstance(privacy, dict) and str(privacy.get("epsilon", "")).lower() == "none":
-        privacy["epsilon"] = None
+    if isinstance(privacy, dict) and "epsilon" in privacy:
+        # Only the word turns privacy off. A null is what a program writes for a value that nobody gave it.
+        given = "" if privacy["epsilon"] is None else privacy["epsilon"]
+        privacy["epsilon"] = None if str(given).lower() == "none" else given
     problems = found.problems
     try:
         study = Study.model_validate(found.data)

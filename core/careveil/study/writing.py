@@ -10,7 +10,9 @@ from careveil.study.schema import Study
 
 def dump_study(study: Study) -> str:
     """YAML that `parse_study` reads as the same study."""
-    data = {"version": study.version, **study.model_dump(mode="json", exclude_defaults=True)}
+    data: dict[str, Any] = {"version": study.version, **study.model_dump(mode="json", exclude_defaults=True)}
+    if study.privacy.epsilon is None:
+        data["privacy"]["epsilon"] = "none"
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
 
 
@@ -33,7 +35,7 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", document.DECIMAL, list(
 def json_schema() -> dict[str, Any]:
     """For editors. It checks each setting; `parse_study` also checks that they go together."""
     schema = Study.model_json_schema()
-    schema["$defs"]["Privacy"]["properties"]["epsilon"]["anyOf"].append({"const": "none"})
+    schema["$defs"]["Privacy"]["properties"]["epsilon"]["anyOf"][-1] = {"const": "none"}
     cohort = schema["$defs"]["Cohort"]["properties"]
     for one_or_more in (schema["properties"]["horizon_days"], cohort["conditions"], cohort["index"]):
         listed = {key: one_or_more.pop(key) for key in ("type", "items")}

@@ -31,12 +31,12 @@ def test_privacy_stays_on_when_its_section_names_no_epsilon(section):
     assert study.privacy.epsilon == parse_study(dump_study(study)).privacy.epsilon == 3
 
 
-@pytest.mark.parametrize("word", ["none", "None", "null"])
+@pytest.mark.parametrize("word", ["none", "None"])
 def test_epsilon_none_turns_privacy_off(word):
     assert parse_study(f"{SMALL}privacy: {{epsilon: {word}}}").privacy.epsilon is None
 
 
-@pytest.mark.parametrize("value", ["", "off", "no", "0", "-1", ".inf", "nan", "1e999", "''"])
+@pytest.mark.parametrize("value", ["", "off", "no", "0", "-1", ".inf", "nan", "1e999", "''", "null", "~"])
 def test_no_slip_turns_privacy_off(value):
     assert "line 7: privacy.epsilon" in refusal(f"{SMALL}privacy:\n  epsilon: {value}\n")
 
@@ -188,6 +188,7 @@ def test_the_schema_accepts_studies_as_people_write_them():
     small = yaml.safe_load(SMALL)
     validator.validate(small | {"privacy": {"epsilon": "none"}, "horizon_days": 91, "cohort": {"index": "psa"}})
     assert not validator.is_valid(small | {"privcy": {}})
+    assert not validator.is_valid(small | {"privacy": {"epsilon": None}})
 
 
 def test_the_studies_in_the_manual_are_valid():
