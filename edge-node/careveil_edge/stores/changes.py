@@ -33,7 +33,7 @@ def after_restore(connection: Connection) -> None:
 
 
 def new_edition(connection: Connection, store: str) -> None:
-    """A training in progress begins again, so that no weights or summary hold a patient who has left."""
+    """The summary goes and a training in progress begins again. The scaling still counts a patient who has left."""
     last = connection.execute(select(stores.c.edition).filter_by(id=store).with_for_update()).scalar_one()
     # From the clock, so that a site that was restored from a backup is not behind the cloud.
     edition = max(last + 1, time.time_ns() // 1000)
