@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from careveil.clinical.model_reports import FEWEST_SHOWN, Accuracy, CalibrationPoint, Performance, Subgroup
+from careveil.clinical.population import shown_groups
 from careveil.ensembles.blend import HeldOut, calibrating_rows
 from careveil.ensembles.calibration import conformal_reach
 from careveil.features.answers import Answer
@@ -108,13 +109,12 @@ class Judge:
                 yield first.label, dict(zip(map(str, feature.categories or ("no", "yes")), masks, strict=True))
 
     def _suppressed(self, groups: dict[str, Rows]) -> dict[str, Rows | None]:
-        """One small group could be worked out from the rest and the total, so the next smallest goes with it."""
-        sizes = {name: self._count(rows) for name, rows in groups.items() if rows.any()}
-        small = sum(size < FEWEST_SHOWN for size in sizes.values())
-        hidden = sorted(sizes, key=lambda name: sizes[name])[: max(small, 2) if small else 0]
-        if len(sizes) < 2 or len(hidden) == len(sizes):
+        """None for a group that may not be shown, and nothing at all if no group may be or there is only one."""
+        groups = {name: rows for name, rows in groups.items() if rows.any()}
+        shown = shown_groups([self._count(rows) for rows in groups.values()])
+        if len(groups) < 2 or not any(shown):
             return {}
-        return {name: None if name in hidden else groups[name] for name in sizes}
+        return {name: rows if show else None for (name, rows), show in zip(groups.items(), shown, strict=True)}
 
 
 def _band(low: int, high: int) -> str:

@@ -148,6 +148,14 @@ def test_a_small_subgroup_is_suppressed_with_one_that_would_give_it_away():
     assert [each.error is None for each in found.subgroups] == [False, True, True]
 
 
+def test_two_small_subgroups_that_together_are_still_small_are_not_given_away():
+    matrix = scores(60, visits=1)
+    matrix.x[:, 3:] = np.eye(3)[np.repeat([0, 1, 2], [52, 4, 4])]
+    matrix.x[:, 2] = matrix.patients < 30
+    (found,) = fit(SCORE, [Member("m/1", true_model())], matrix, np.ones(60, dtype=bool)).performances["m/1"]
+    assert [each.patients for each in found.subgroups] == [30, 30], "52 of 60 would leave the error of the other 8"
+
+
 def test_an_association_is_adjusted_for_the_baseline():
     study = parse_study("""
     name: adjusted
