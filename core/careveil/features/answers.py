@@ -71,11 +71,16 @@ def outcomes_of(study: Study, matrix: Matrix) -> Outcomes:
     for index, answer in enumerate(answers):
         y, time = matrix.y[:, position[answer.name]], matrix.time[:, position[answer.name]]
         if answer.days:
-            truth[:, index] = np.where((y == 1) & (time <= answer.days), 1, np.where(time >= answer.days, 0, np.nan))
+            truth[:, index] = happened_by(answer.days, y, time)
             weight[:, index] = 1 / np.maximum(_followed(time, y == 0, np.fmin(time, answer.days)), _LEAST_FOLLOWED)
         else:
             truth[:, index] = y if answer.category is None else np.where(np.isnan(y), np.nan, y == answer.category)
     return Outcomes(truth, weight)
+
+
+def happened_by(days: int, seen: Floats, time: Floats) -> Floats:
+    """Whether an event had come by that day, as 1 or 0. NaN where follow-up ended sooner without it."""
+    return np.where((seen == 1) & (time <= days), 1, np.where(time >= days, 0, np.nan))
 
 
 def _followed(time: Floats, censored: NDArray[np.bool_], until: Floats) -> Floats:

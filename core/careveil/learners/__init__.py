@@ -20,7 +20,7 @@ _MODULES = {
 
 
 def recipe_for(study: Study) -> Recipe:
-    """The study's learner, followed by validation on the held-out patients. Only that learner's module is imported."""
+    """The study's learner, followed by validation on the held-out patients. Its module is imported only now."""
     from careveil.learners.statistics import cohort_statistics
     from careveil.learners.validation import validating, validation_figures
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from careveil.features.answers import happened_by
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Rows
 from careveil.genomes.inputs import named_values
@@ -39,8 +40,7 @@ def judged(study: Study, model: Model, rows: Rows) -> Iterator[Judged]:
         width = span.stop - span.start
         first += len(target.times) if target.times else width
         if target.times:
-            days, last = rows.time[:, number], target.times[-1]
-            outcomes = np.where((outcomes == 1) & (days <= last), 1, np.where(days >= last, 0, np.nan))
+            outcomes = happened_by(target.times[-1], outcomes, rows.time[:, number])
         known = np.flatnonzero(~np.isnan(outcomes))
         yield Judged(name, target, known, outcomes[known], linked[known, first - width : first])
 
