@@ -13,6 +13,7 @@ import yaml
 from careveil.concepts.codes import CONCEPT_SYSTEM, Catalogue, Code, CodeIndex, Concept, Form, Kind
 from careveil.errors import InputError
 from careveil.questionnaires import instruments
+from careveil.study.document import check_size
 
 SITE_FILE = "concepts.yaml"
 
@@ -72,8 +73,11 @@ def _build(paths: list[Path]) -> Catalogue:
             _define(built, instrument.concept(code), _Definition(scale.label, "score", range=scale.range))
     for path in paths:
         try:
+            content = path.read_bytes()
+            if path != _BUILT_IN:
+                check_size(content, "too large")
             # The base loader leaves every scalar as text: a code such as 010 or NO is neither a number nor false.
-            tree = yaml.load(path.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+            tree = yaml.load(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
             file = msgspec.convert(_without_blanks(tree), _File, strict=False)
             systems |= {alias: name for name, aliases in file.systems.items() for alias in aliases.split()}
             _add(built, file)

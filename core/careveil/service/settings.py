@@ -78,8 +78,8 @@ def _with_files_read(value: Any, directory: Path, place: str) -> Any:
     path = directory / value.removeprefix(FROM_FILE)
     try:
         return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except (OSError, UnicodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text, or its name holds a NUL"
         raise InputError(f"the setting {place} is to be read from {path}: {cause}") from None
 
 

@@ -40,7 +40,7 @@ def load(text: str, name: str) -> Document:
     if len(text) > MAX_CHARACTERS:
         raise TooLargeError(f"{name}: a study has at most {MAX_CHARACTERS:,} characters")
     try:
-        _check_size(text, name)
+        check_size(text, name)
         root = yaml.compose(text, _LOADER)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -54,7 +54,7 @@ def load(text: str, name: str) -> Document:
     return document
 
 
-def _check_size(text: str, name: str) -> None:
+def check_size(text: str | bytes, name: str) -> None:
     """Count values and depth as if aliases were written out, before anything is built."""
     anchored: dict[str | None, tuple[int, int]] = {}
     opened: list[tuple[str | None, int]] = []
@@ -75,7 +75,7 @@ def _check_size(text: str, name: str) -> None:
             deepest[-1] = max(deepest[-1], depth)
         if count > MAX_VALUES or len(opened) + deepest[-1] > MAX_DEPTH:
             raise TooLargeError(
-                f"{name}: a study has at most {MAX_VALUES:,} values and {MAX_DEPTH} levels, with aliases written out"
+                f"{name}: a file has at most {MAX_VALUES:,} values and {MAX_DEPTH} levels, with aliases written out"
             )
 
 

@@ -39,4 +39,5 @@ def acknowledgement(
         *(["ERR", "", "", accepted, "W", "", "", "", note] for note in notes),
     ]
     text = "".join(marks.field.join(fields).rstrip(marks.field) + "\r" for fields in segments)
-    return text.encode("latin-1", "replace")
+    # A start byte among the repeated fields would make the sender drop the answer's beginning.
+    return text.replace("\x0b", " ").encode("latin-1", "replace")
