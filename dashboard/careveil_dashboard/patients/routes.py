@@ -4,6 +4,7 @@ from typing import Any, get_args
 from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
+from careveil.clinical.identities import MOST_FOUND
 from careveil.clinical.reports import Concern
 from careveil.clinical.worklist import NewFollowUp, Ownership, Progress, Selection
 from careveil.errors import ConflictError
@@ -21,7 +22,6 @@ blueprint = Blueprint("patients", __name__)
 
 PAGE = 25
 LONGEST_SEARCH = 100
-_MOST_MATCHES = 50
 _SELECTIONS: dict[str, dict[str, Any]] = {
     "all": {},
     "overdue": {"overdue": True},
@@ -65,8 +65,8 @@ def matches() -> ResponseReturnValue:
         return redirect(url_for(".worklist"))
     session["list"] = url_for(".matches")
     named = identities.search(text)
-    found = listed(Selection(patients=list(named), limit=_MOST_MATCHES))
-    cut = len(named) >= _MOST_MATCHES
+    found = listed(Selection(patients=list(named), limit=MOST_FOUND))
+    cut = len(named) >= MOST_FOUND
     return render_template("worklist.html", found=found, named=named, text=text, cut=cut, show=None, mine=None)
 
 
@@ -88,7 +88,7 @@ def follow_up(pseudonym: str) -> ResponseReturnValue:
         return redirect(page, 303)
     done = {"contacted": "Marked as contacted", "snoozed": f"Snoozed for {wording.period(new.days)}"}
     said = f"{done[new.progress]}. New answers bring the patient back." if new.progress in done else "Undone."
-    back = session.get("list", "/") if request.form.get("from") == "list" else page
+    back = _form_page(pseudonym)
     if new.progress in done and back not in (page, url_for(".matches")):
         # The row leaves the list, so the list says whose it was and offers it back.
         session["marked"] = {"patient": pseudonym, "answers": new.answers, "said": said}
@@ -101,5 +101,9 @@ def follow_up(pseudonym: str) -> ResponseReturnValue:
 @signed_in(Role.CLINICIAN)
 def set_mine(pseudonym: str) -> ResponseReturnValue:
     ask(Ownership, "PUT", "patients", pseudonym, "mine", body=from_form(Ownership))
-    back = session.get("list", "/") if request.form.get("from") == "list" else url_for(".patient", pseudonym=pseudonym)
-    return redirect(back, 303)
+    return redirect(_form_page(pseudonym), 303)
+
+
+def _form_page(pseudonym: str) -> str:
+    """The page that the form was on: the list as the user left it, or the patient's own."""
+    return session.get("list", "/") if request.form.get("from") == "list" else url_for(".patient", pseudonym=pseudonym)

@@ -6,11 +6,10 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 
+from careveil.clinical.identities import MOST_FOUND
 from careveil_gateway.identity.register import IDENTITY, Identity
 from careveil_gateway.identity.tables import people
 from careveil_gateway.service import Gateway
-
-MAX_FOUND = 50
 
 _OPENED: WeakKeyDictionary[Gateway, dict[bytes, tuple[str, str, str]]] = WeakKeyDictionary()
 """By sealed link, in the memory of the process that holds the key. What is erased is gone with the next search."""
@@ -38,7 +37,7 @@ def search(gateway: Gateway, user: str, text: str) -> dict[str, Identity]:
                 by_number.append(pseudonym)
             elif wanted[0] in name and all(word in name for word in wanted):
                 by_name.append((name, pseudonym))
-        found = (by_number or [pseudonym for _, pseudonym in sorted(by_name)])[:MAX_FOUND]
+        found = (by_number or [pseudonym for _, pseudonym in sorted(by_name)])[:MOST_FOUND]
         register = gateway.register(connection)
         register.load_people(connection, set(found))
     return _audited(

@@ -1,8 +1,8 @@
 """The link back, for clinicians alone. Both calls are POSTs, so that no name or number stands in a URL."""
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, Field
 
+from careveil.clinical.identities import Identified, Identities, Pseudonyms, Search
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil_gateway.identity import lookup
@@ -10,24 +10,6 @@ from careveil_gateway.identity.register import Identity
 from careveil_gateway.service import Gateway
 
 blueprint = APIBlueprint("identity", __name__, url_prefix="/api/v1/identities")
-
-
-class Pseudonyms(BaseModel):
-    patients: list[str] = Field(max_length=1000)
-
-
-class Search(BaseModel):
-    text: str = Field(max_length=200, description="A record number, or the beginnings of names")
-
-
-class Identified(BaseModel):
-    patient: str
-    record_number: str | None
-    name: str | None
-
-
-class Identities(BaseModel):
-    identities: list[Identified]
 
 
 @blueprint.post("/lookup")
