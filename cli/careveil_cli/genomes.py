@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from careveil_cli.terminal import progress, say
+from careveil_cli.terminal import FILE_OR_FOLDER, progress, say
 
 if TYPE_CHECKING:
     from careveil.genomes.reading import Reading
 
-genome_files = click.argument(
-    "files", metavar="FILE|FOLDER...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
-)
+genome_files = click.argument("files", metavar="FILE|FOLDER...", nargs=-1, required=True, type=FILE_OR_FOLDER)
 
 
 def read(files: Sequence[Path]) -> "Reading":

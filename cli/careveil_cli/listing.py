@@ -1,9 +1,13 @@
-"""Printing lists: aligned text for people, JSON for scripts."""
+"""Printing lists: aligned text for people, JSON and CSV for scripts."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    import polars as pl
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -13,6 +17,13 @@ def print_json(value: object) -> None:
     from pydantic_core import to_json
 
     click.echo(to_json(value, inf_nan_mode="null"))
+
+
+def print_csv(frame: "pl.DataFrame") -> None:
+    """In UTF-8, whatever the terminal's encoding."""
+    from careveil.tables import to_csv
+
+    click.echo(to_csv(frame).encode(), nl=False)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,7 +1,7 @@
 """How a command names a patient."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,21 +11,14 @@ if TYPE_CHECKING:
     from careveil_gateway.intake.items import Subject
     from careveil_gateway.service import Gateway
 
-Command = TypeVar("Command", bound=Callable[..., None])
 
-
-def about_a_patient(command: Command) -> Command:
+def about_a_patient(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the arguments `directory` and `number`, and the option `system`."""
-    for decorate in (
-        click.option("--system", metavar="URI", help="The system of NUMBER, if it is not a record number."),
-        click.argument("number"),
-        click.argument("directory", type=DIRECTORY),
-    ):
-        command = decorate(command)
-    return command
+    system = click.option("--system", metavar="URI", help="The system of NUMBER, if it is not a record number.")
+    return click.argument("directory", type=DIRECTORY)(click.argument("number")(system(command)))
 
 
-def or_by_reference(command: Command) -> Command:
+def or_by_reference(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options `reference` and `source`."""
     reference = "NUMBER is a FHIR reference, such as Patient/77. This finds records that still wait for their patient."
     source = "Whose reference it is, if several senders use that id."

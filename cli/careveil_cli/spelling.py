@@ -1,11 +1,8 @@
 """The options by which someone says how a table spells its numbers and dates."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import click
-
-_Command = TypeVar("_Command", bound=Callable[..., None])
 
 _decimal = click.option(
     "--decimal", type=click.Choice(["point", "comma"]), help="A table's decimal mark, for cells like 1,234 and 1.234."
@@ -15,6 +12,6 @@ _dates = click.option(
 )
 
 
-def spelling_options(command: _Command) -> _Command:
+def spelling_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command gets the fields of `careveil.tables.Spelling`."""
     return _decimal(_dates(command))

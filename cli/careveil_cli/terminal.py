@@ -37,6 +37,10 @@ class _NodeDirectory(click.Path):
 
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+STUDY_FILE = click.Path(dir_okay=False, path_type=Path)
+"""It need not exist, since it may be the name of a ready study."""
 DIRECTORY = _NodeDirectory(exists=True, file_okay=False, readable=False, path_type=Path)
 NEW_DIRECTORY = _NodeDirectory(file_okay=False, readable=False, path_type=Path)
 

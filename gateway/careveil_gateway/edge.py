@@ -21,8 +21,11 @@ class EdgeClient:
         self._tokens = tokens
 
     def store(self, user: str, batch: Batch) -> None:
+        self.post_packed(user, "facts", batch)
+
+    def post_packed(self, user: str, path: str, body: object, **options: Any) -> Any:
         headers = {"Content-Type": "application/msgpack"}
-        self.call(user, "POST", "facts", content=msgspec.msgpack.encode(batch), headers=headers)
+        return self.call(user, "POST", path, content=msgspec.msgpack.encode(body), headers=headers, **options)
 
     def call(self, user: str, method: str, path: str, **options: Any) -> Any:
         token = self._tokens.issue(user, [Role.GATEWAY], timedelta(minutes=10))

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from careveil.roles import Role
 from careveil_cli.demo import fhir
-from careveil_cli.demo.practice import faulty_records
+from careveil_cli.demo.routine import faulty_records
 from careveil_cloud.runs.status import status
 from careveil_dashboard.sign_in import sign_in_link
 from tests.needs import need

@@ -48,7 +48,7 @@ def command(directory: Path | None, check: bool) -> None:
         if check:
             click.echo("\n".join([*(f"ok  {line}" for line in found), f"Everything held, in {seconds:.0f} s."]))
             return
-        click.echo(f"\nReady in {seconds:.0f} s. {story.invitation()}")
+        click.echo(f"\nReady in {seconds:.0f} s. {story.next_steps()}")
         say("Ctrl-C stops everything.")
         try:
             while True:

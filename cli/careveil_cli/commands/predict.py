@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from careveil_cli import scoring
+from careveil_cli.listing import print_csv
 from careveil_cli.terminal import FILE, say
 
 
@@ -16,9 +17,8 @@ def command(model_file: Path, table: Path, encrypted: bool) -> None:
     The `prediction` column is the value, the probability of the positive class, or the class where there are several.
     """
     from careveil.predicting import predict
-    from careveil.tables import to_csv
 
     made = predict(model_file, table, encrypted=encrypted, tell=say, track=scoring.track)
     if encrypted:
         say(f"Encrypted {len(made):,} rows under a new key, scored the ciphertexts, and decrypted the scores")
-    click.echo(to_csv(made).encode(), nl=False)
+    print_csv(made)

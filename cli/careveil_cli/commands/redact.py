@@ -3,14 +3,15 @@ from pathlib import Path
 
 import click
 
-from careveil_cli.terminal import DIRECTORY, say
+from careveil_cli.options import source_option, wearer_option
+from careveil_cli.terminal import DIRECTORY, FILE_OR_FOLDER, say
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE_OR_FOLDER)
 @click.option("--site", type=DIRECTORY, help="Use this site's pseudonyms, settings and mapping file.")
-@click.option("--source", metavar="NAME", help="The sending system, as under [gateway.sources] in the site's settings.")
-@click.option("--patient", metavar="NUMBER", help="Whose device data it is: a record number, or SYSTEM|VALUE.")
+@source_option
+@wearer_option
 def command(files: tuple[Path, ...], site: Path | None, source: str | None, patient: str | None) -> None:
     """Show what the gateway would keep of these files or folders.
 
@@ -22,6 +23,8 @@ def command(files: tuple[Path, ...], site: Path | None, source: str | None, pati
 
     from careveil.concepts import catalogue
     from careveil_cli import intake
+    from careveil_cli.outcomes import described, raise_refusals, say_losses, say_rejects, total_of
+    from careveil_cli.reading import read_files
     from careveil_gateway.intake.items import Subject
     from careveil_gateway.intake.pipeline import Preview
     from careveil_gateway.intake.sources import Source
@@ -33,13 +36,13 @@ def command(files: tuple[Path, ...], site: Path | None, source: str | None, pati
     concepts = gateway.catalogue if gateway else catalogue()
     preview = Preview(gateway)
     sender = intake.named_source(gateway, source) if gateway else Source(stand_in=Subject((), ("the wearer",)))
-    outcomes = intake.read_files(files, intake.of_patient(sender, patient), preview.add)
+    outcomes = read_files(files, intake.of_patient(sender, patient), preview.add)
     for pseudonym, fact, is_waiting in preview.facts():
         line = {"patient": pseudonym, "concept": fact.concept, "date": fact.date, "value": fact.value}
         optional = {"comparator": fact.comparator, "end": fact.end, "recorded": fact.recorded, "waiting": is_waiting}
         shown = line | {"unit": concepts[fact.concept].unit} | {name: it for name, it in optional.items() if it}
         sys.stdout.write(msgspec.json.encode(shown).decode() + "\n")
-    intake.say_rejects(outcomes)
-    intake.raise_refusals(outcomes)
-    intake.say_skipped(total := intake.total_of(outcomes))
-    say(intake.described(total))
+    say_rejects(outcomes)
+    raise_refusals(outcomes)
+    say_losses(total := total_of(outcomes))
+    say(described(total))

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from careveil_cli.listing import print_csv
 from careveil_cli.terminal import FILE, say
 
 
@@ -27,4 +28,4 @@ def command(instrument: str, table: Path, items: str | None, keep: tuple[str, ..
         scored = score_table(rules, frame, items=items.split(",") if items else (), keep=keep, missing=missing)
     if short := scored.height - scored.drop_nulls(list(rules.scales)).height:
         say(f"{short:,} of {scored.height:,} rows have too few answers for some scale, which is left empty")
-    click.echo(tables.to_csv(scored).encode(), nl=False)
+    print_csv(scored)

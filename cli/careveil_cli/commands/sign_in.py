@@ -8,8 +8,8 @@ from careveil_cli.terminal import FILE, say
 @click.command()
 @click.argument("issuer")
 @click.option("--client", default="careveil-terminal", show_default=True, help="The provider's client for terminals.")
-@click.option("--ca-file", type=FILE, help="The private authority behind the provider's certificate.")
-def command(issuer: str, client: str, ca_file: Path | None) -> None:
+@click.option("--authority", type=FILE, help="The private authority behind the provider's certificate.")
+def command(issuer: str, client: str, authority: Path | None) -> None:
     """Sign in at ISSUER, and print your token for the HTTP APIs.
 
     It takes a browser.
@@ -21,5 +21,5 @@ def command(issuer: str, client: str, ca_file: Path | None) -> None:
 
     if not is_protected(issuer):
         raise click.BadParameter("it must be an HTTPS address, or HTTP on loopback", param_hint="ISSUER")
-    provider = Provider(SignInSettings(issuer=issuer, client_id=client), ca_file)
+    provider = Provider(SignInSettings(issuer=issuer, client_id=client), authority)
     click.echo(ask_for_token(provider, lambda address, code: say(f"Open {address} and sign in. The code is {code}.")))

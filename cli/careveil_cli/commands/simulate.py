@@ -8,27 +8,26 @@ from careveil.learner_names import LearnerName
 from careveil_cli.listing import print_table
 from careveil_cli.results import decimals, show_results
 from careveil_cli.spelling import spelling_options
-from careveil_cli.terminal import FILE, progress, say
+from careveil_cli.terminal import FILE, FILE_OR_FOLDER, NEW_FILE, STUDY_FILE, progress, say
 
 if TYPE_CHECKING:
     from careveil.simulating import Simulation
 
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _HEADLINES = ("auc", "accuracy", "brier", "mae", "r2")
 
 
 @click.command()
-@click.argument("study_file", metavar="STUDY", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("study_file", metavar="STUDY", type=STUDY_FILE)
 @click.option(
     "--site",
     "tables",
     metavar="TABLE",
-    type=click.Path(exists=True, path_type=Path),
+    type=FILE_OR_FOLDER,
     multiple=True,
     required=True,
     help="One site's table, or for a study of genomes its folder; repeatable.",
 )
-@click.option("--out", metavar="MODEL", type=NEW_FILE, required=True, help="Where to write the model.")
+@click.option("--out", metavar="MODEL", type=NEW_FILE, required=True, help="The model file to write.")
 @click.option(
     "--learner", type=click.Choice(get_args(LearnerName), case_sensitive=False), help="In place of the study's."
 )

@@ -1,1 +1,1 @@
-"""The demo: a cloud and three hospitals on this machine, with synthetic patients."""
+"""The demo: a cloud, three hospitals and a clinic on this machine, with synthetic patients."""

@@ -18,7 +18,7 @@ from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import Patient, Questionnaire
 from careveil_cli.demo.hospital import ADMIN, CLINICIAN, DemoHospital
 from careveil_cli.demo.network import Network
-from careveil_cli.demo.practice import catch_up, faulty_records
+from careveil_cli.demo.routine import catch_up, faulty_records
 from careveil_cloud.registry.models import list_versions
 from careveil_cloud.runs import status
 from careveil_cloud.runs.state import OPEN, Options
@@ -65,7 +65,7 @@ class Story:
             "Opening the dashboard": self._open_dashboard,
         }
 
-    def invitation(self) -> str:
+    def next_steps(self) -> str:
         """What to try next, with the files that it needs."""
         good_week = fhir.response(self._patient, Questionnaire(self._today, _GOOD_WEEK))
         answers, header = self._network.directory / "questionnaire.json", self._network.directory / "token.header"

@@ -35,7 +35,11 @@ _NOT_READ = {
 _COUNTS = {"completed": True, "active": True, "suspended": True, "aborted": True} | dict.fromkeys(
     ("cancelled", "nullified", "obsolete", "new", "held"), False
 )
-_ACTS = ("act", "encounter", "observation", "organizer", "procedure", "substanceAdministration", "supply")
+_V3 = f"{{{NAMESPACES['v3']}}}"
+_ACTS = [
+    _V3 + name
+    for name in ("act", "encounter", "observation", "organizer", "procedure", "substanceAdministration", "supply")
+]
 _TYPE = "{http://www.w3.org/2001/XMLSchema-instance}type"
 
 
@@ -48,7 +52,7 @@ class Said(NamedTuple):
 
 def acts(holder: Element) -> Iterator[Element]:
     """The acts in an entry. Panels and wrappers give way to their members; reasons and comments do not count."""
-    for act in holder.iterchildren(*(f"{{{NAMESPACES['v3']}}}{name}" for name in _ACTS)):
+    for act in holder.iterchildren(*_ACTS):
         if len(act) > MAX_MEMBERS:
             raise TooLargeError(f"line {act.sourceline}: an act or panel may hold at most {MAX_MEMBERS:,} elements")
         is_group = _tag(act) == "organizer" or _templates(act) & _WRAPPERS
@@ -83,7 +87,7 @@ def read_act(act: Element, source: Source) -> Said | str:
         return f"{kind} with no code"
     start, end = _period(act)
     if kind == "observation":
-        panel = next(act.iterancestors(f"{{{NAMESPACES['v3']}}}organizer"), act)
+        panel = next(act.iterancestors(_V3 + "organizer"), act)
         start, end = start or end or _period(panel)[0], None
     authored = min((it.get("value", "") for it in act.findall("v3:author/v3:time[@value]", NAMESPACES)), default=None)
     statement = Statement(
@@ -119,7 +123,7 @@ def _counts(act: Element, kind: str) -> bool:
     if status not in _COUNTS:
         raise InputError(f"its statusCode is not known; it must be one of {', '.join(_COUNTS)}")
     # A concern that is nullified, or a diagnosis that is negated, takes what it holds with it.
-    holders = [act, *act.iterancestors(*(f"{{{NAMESPACES['v3']}}}{name}" for name in _ACTS), "{*}entryRelationship")]
+    holders = [act, *act.iterancestors(*_ACTS, "{*}entryRelationship")]
     is_denied = any(
         it.get("negationInd") in ("true", "1") or attribute(it, "v3:statusCode", "code") == "nullified"
         for it in holders

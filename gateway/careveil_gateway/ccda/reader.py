@@ -8,12 +8,13 @@ from lxml.etree import _Element as Element
 
 from careveil.errors import InputError, TooLargeError
 from careveil_gateway.ccda.entries import MAX_MEMBERS, NAMESPACES, Said, acts, attribute, read_act
-from careveil_gateway.fhir.xml import MAX_XML_BYTES, parse_xml
 from careveil_gateway.hl7v2 import timestamps
 from careveil_gateway.intake.formats import Format, read_whole
 from careveil_gateway.intake.items import Entry, Identifier, Item, Person, Reject, Skip, Statement, Subject
 from careveil_gateway.intake.sources import Source
+from careveil_gateway.intake.xml import MAX_XML_BYTES, parse_xml
 
+_REPEAT = "entry that repeats another"
 _SEXES = {"F": "female", "M": "male", "UN": "other", None: None}
 _NATIONAL = {"2.16.840.1.113883.4.1": "http://hl7.org/fhir/sid/us-ssn"}
 """Systems that FHIR names by an address."""
@@ -38,7 +39,7 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
         if isinstance(found, Said):
             told = by_name.setdefault(found.name, {})
             if found.statement in told and (told[found.statement][1] or not found.counts):
-                yield Skip(position, "entry that repeats another")
+                yield Skip(position, _REPEAT)
             else:
                 told[found.statement] = position, found.counts
         else:
@@ -73,7 +74,7 @@ def _entries(name: str, told: dict[Statement, tuple[str, bool]], person: Person)
     fullest_first = sorted(told.items(), key=lambda it: (not it[1][1], it[0].end is None, it[0].is_blank))
     for place, (statement, (position, counts)) in enumerate(fullest_first):
         if place and statement.value is None:
-            yield Skip(position, "entry that repeats another")
+            yield Skip(position, _REPEAT)
         else:
             key = f"C-CDA|{name}|{place}"
             yield Entry(position, key, person.subject, [statement], person.version, counts, key_is_patients=True)

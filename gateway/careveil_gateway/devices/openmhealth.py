@@ -10,6 +10,8 @@ from careveil_gateway.devices import times
 from careveil_gateway.devices.totals import WHOLE_DAY, Day, Point
 from careveil_gateway.intake.sources import Source
 
+OTHER_MEASURE = "measure other than steps, sleep and heart rate"
+
 _SECONDS = {"ms": 0.001, "sec": 1, "min": 60, "h": 3600, "d": 86400, "wk": 604800, "Mo": 2629800, "yr": 31557600}
 _PARTS_OF_DAY = {"night": 0, "morning": 6, "afternoon": 12, "evening": 18}
 """The schema gives them no hours. These only tell what overlaps."""
@@ -62,7 +64,7 @@ def day_in(body: Body, header: Header, source: Source) -> Day | str:
     Sleep belongs to the day of waking, and anything else to the day that holds the middle of its time frame.
     """
     if (measured := _measured(body)) is None:
-        return "measure other than steps, sleep and heart rate"
+        return OTHER_MEASURE
     concept, value = measured
     if body.descriptive_statistic not in (None, "average" if concept == "heart_rate" else "sum"):
         return _SUMMARY

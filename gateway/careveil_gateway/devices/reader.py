@@ -11,8 +11,8 @@ from msgspec.json import Decoder
 from careveil.errors import InputError
 from careveil_gateway.devices import fitbit, openmhealth
 from careveil_gateway.devices.totals import Day
-from careveil_gateway.intake.documents import decode_json, documents
-from careveil_gateway.intake.formats import MAX_RECORDS, Format, too_many
+from careveil_gateway.intake.documents import array_in, decode_json, documents, rejected
+from careveil_gateway.intake.formats import Format
 from careveil_gateway.intake.items import Entry, Item, Reading, Reject, Skip, Subject, numbered
 from careveil_gateway.intake.sources import Source
 
@@ -28,7 +28,6 @@ class _DataPoint(Struct):
 
 
 # Not strict, because Fitbit, and many an app, writes numbers as text.
-_ARRAY = partial(decode_json, Decoder(list[Raw]), standard="JSON")
 _DATA_POINT = partial(decode_json, Decoder(_DataPoint, strict=False), standard="Open mHealth")
 _BODY = partial(decode_json, Decoder(openmhealth.Body, strict=False), standard="Open mHealth")
 _RESPONSE = partial(decode_json, Decoder(fitbit.Response, strict=False), standard="the Fitbit Web API")
@@ -50,17 +49,15 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
         except InputError as error:
             if not position or isinstance(error, _WhoseError):
                 raise
-            yield Reject(position, str(error).replace("at line 1, ", "at "))
+            yield rejected(position, error)
 
 
 def _objects(stream: IO[bytes]) -> Iterator[tuple[str, bytes | Raw]]:
     for line, content in documents(stream):
-        if line or not re.match(rb"\s*\[", content):
+        if line or (listed := array_in(content, "JSON")) is None:
             yield f"line {line}" if line else "", content
-            continue
-        if len(listed := _ARRAY(content)) > MAX_RECORDS:
-            raise too_many()
-        yield from ((f"item {number}", raw) for number, raw in enumerate(listed, 1))
+        else:
+            yield from ((f"item {number}", raw) for number, raw in enumerate(listed, 1))
 
 
 def _items(content: bytes | Raw, position: str, source: Source, users: set[str]) -> Iterator[Item]:
@@ -71,7 +68,7 @@ def _items(content: bytes | Raw, position: str, source: Source, users: set[str])
         yield _item(openmhealth.day_in(body, header, source), position or "the data point", subject)
         return
     if (response := _RESPONSE(content)) == fitbit.Response():
-        yield Skip(position or "the response", "measure other than steps, sleep and heart rate")
+        yield Skip(position or "the response", openmhealth.OTHER_MEASURE)
     for place, read_part in fitbit.parts_of(response, source):
         subject, place = _subject("", source, users), f"{position}, {place}" if position else place
         try:

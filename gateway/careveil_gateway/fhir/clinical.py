@@ -14,7 +14,6 @@ from careveil_gateway.intake.sources import Source
 MAX_DEPTH = 32
 """Of a questionnaire's items, a consent's provisions, and bundles within bundles."""
 
-_UCUM = "http://unitsofmeasure.org"
 _STAGE = (Code(CONCEPT_SYSTEM, "stage"),)
 _RANKS = {"preliminary": "0", "final": "1"}
 _WEIGHTS = ("/ordinalValue", "/itemWeight")
@@ -53,7 +52,7 @@ def issue_version(given: r4.Observation, source: Source) -> str:
 def _valued(part: r4.Observation | r4.Valued, date: str | None, recorded: str | None) -> Statement:
     what = codes(part.code)
     if (quantity := part.value_quantity) is not None:
-        is_ucum = quantity.code and quantity.system in (_UCUM, None)
+        is_ucum = quantity.code and quantity.system in (r4.UCUM, None)
         unit = quantity.code if is_ucum else quantity.unit or quantity.code
         return Statement(what, date, quantity.value, unit, quantity.comparator, recorded=recorded)
     value: float | str | tuple[Code, ...] | None = part.value_string

@@ -1,6 +1,5 @@
 """From a FHIR document in JSON to items: a bundle, one resource, or an array of resources."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,13 +14,12 @@ from careveil_gateway.fhir.decoding import DECODERS, HEAD, decode, type_of
 from careveil_gateway.fhir.statuses import refuse_modifiers
 from careveil_gateway.fhir.translation import Read, Translator
 from careveil_gateway.fhir.versions import EarlierVersionError, is_r4_type, refuse_earlier_version
+from careveil_gateway.intake.documents import array_in
 from careveil_gateway.intake.formats import MAX_RECORDS, UnknownFormatError, too_many
 from careveil_gateway.intake.items import Deletion, Item, Reject, Skip
 from careveil_gateway.intake.sources import Source
 
 _BUNDLE = msgspec.json.Decoder(r4.Bundle)
-_ARRAY = msgspec.json.Decoder(list[Raw])
-_ARRAY_START = re.compile(rb"\s*\[")
 
 
 class Slot(NamedTuple):
@@ -61,9 +59,7 @@ class _Reading:
     def read(self, content: bytes, position: str, known_as: str) -> Document:
         document = Document(self._items)
         prefix = f"{position}, " if position else ""
-        if _ARRAY_START.match(content):
-            if len(resources := decode(_ARRAY, content)) > MAX_RECORDS:
-                raise too_many()
+        if (resources := array_in(content, "FHIR R4")) is not None:
             kinds = [self._take(raw, f"{prefix}item {number}", "", 1) for number, raw in enumerate(resources, 1)]
             if resources and not any(kinds):
                 raise UnknownFormatError("it is a JSON array, but not of FHIR resources: none has a resourceType")

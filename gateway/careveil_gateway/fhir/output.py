@@ -7,6 +7,7 @@ from datetime import timedelta
 from careveil.clinical.reports import Forecast, Forecasts, Prediction
 from careveil.concepts import Catalogue
 from careveil_gateway.fhir.outcomes import Resource
+from careveil_gateway.fhir.resources import UCUM
 from careveil_gateway.identity.keys import assigned_id
 
 _MODEL_SYSTEM = "urn:careveil:model"
@@ -82,7 +83,7 @@ def _value(prediction: Prediction, catalogue: Catalogue) -> Resource:
         return {"valueCodeableConcept": {"text": prediction.category}}
     concept = catalogue.get(prediction.concept or "")
     unit = concept.unit or "1" if concept else None
-    coded = {"system": "http://unitsofmeasure.org", "code": unit} if unit else {}
+    coded = {"system": UCUM, "code": unit} if unit else {}
     return {
         "valueQuantity": {"value": prediction.value, **({"unit": prediction.unit} if prediction.unit else {}), **coded}
     }

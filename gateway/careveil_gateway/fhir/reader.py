@@ -10,9 +10,9 @@ from careveil.errors import InputError
 from careveil_gateway.fhir.documents import Document, read_document
 from careveil_gateway.fhir.versions import EarlierVersionError
 from careveil_gateway.fhir.xml import NAMESPACE, xml_to_json
-from careveil_gateway.intake.documents import documents
+from careveil_gateway.intake.documents import documents, rejected
 from careveil_gateway.intake.formats import Format
-from careveil_gateway.intake.items import Item, Reject
+from careveil_gateway.intake.items import Item
 from careveil_gateway.intake.sources import Source
 
 _XML_ROOT = re.compile(rb"""xmlns(:\w+)?\s*=\s*["']%b["']""" % re.escape(NAMESPACE).encode())
@@ -40,7 +40,7 @@ def read(stream: IO[bytes], source: Source) -> Iterator[Item]:
         except InputError as error:
             if count == 0 and isinstance(error, EarlierVersionError):
                 raise
-            yield Reject(f"line {line}", str(error).replace("at line 1, ", "at "))
+            yield rejected(f"line {line}", error)
 
 
 def is_xml(content: bytes) -> bool:

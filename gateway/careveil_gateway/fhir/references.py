@@ -7,9 +7,8 @@ from urllib.parse import parse_qsl
 from careveil.concepts import Code
 from careveil.errors import InputError
 from careveil_gateway.fhir import resources as r4
-from careveil_gateway.intake.items import Identifier, Subject
+from careveil_gateway.intake.items import UUID, Identifier, Subject
 
-_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _RELATIVE = re.compile(r"[A-Z][A-Za-z]+/[^/]+")
 _ADDRESS = re.compile(r"(https?://[^|]+/)[A-Z][A-Za-z]+/[^/]+")
 
@@ -77,7 +76,7 @@ def _patient_named_by(given: r4.Reference, server: str) -> Subject | None:
 def names_of(patient: r4.Patient, full_url: str) -> Subject:
     current_first = sorted(patient.identifier, key=lambda given: given.use == "old")
     # Resources taken out of a bundle lose their fullUrl, and still refer to the patient by it.
-    urn = f"urn:uuid:{patient.id.lower()}" if _UUID.fullmatch(patient.id) else ""
+    urn = f"urn:uuid:{patient.id.lower()}" if UUID.fullmatch(patient.id) else ""
     own = patient.id and located(f"Patient/{patient.id}", full_url)
     references = dict.fromkeys(filter(None, [own, located(full_url), urn]))
     return Subject(tuple(map(identifier, current_first)), tuple(references))

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from careveil.facts import Comparator
 
 NOTHING = Raw(b"null")
+UCUM = "http://unitsofmeasure.org"
 
 
 class Element(Struct, rename="camel", frozen=True, gc=False):

@@ -11,10 +11,11 @@ from careveil_gateway.fhir.decoding import decode
 from careveil_gateway.fhir.outcomes import Resource, issue, outcome
 from careveil_gateway.fhir.reader import is_xml, read_one
 from careveil_gateway.fhir.writes import summary
-from careveil_gateway.fhir.xml import NAMESPACE, parse_xml
+from careveil_gateway.fhir.xml import NAMESPACE
 from careveil_gateway.intake.assembly import Part
 from careveil_gateway.intake.pipeline import Preview
 from careveil_gateway.intake.sources import Source
+from careveil_gateway.intake.xml import parse_xml
 from careveil_gateway.service import Gateway
 
 MAX_VALIDATED_BYTES = 8 * 2**20

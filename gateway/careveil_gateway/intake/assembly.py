@@ -134,7 +134,7 @@ class Assembly:
             if isinstance(item, Entry | Deletion)
             for key in self._claims.spellings(item.key or "", part.source)
         )
-        self.waiting.load(connection, keys, {alias for it in arriving for alias in it.aliases}, whole=release_all)
+        self.waiting.load(connection, keys, {alias for it in arriving for alias in it.aliases}, release_all=release_all)
         said = (statement for item in part.items if isinstance(item, Entry) for statement in item.statements)
         named = {register.reference(it.drug, scope) for it in said if isinstance(it, Statement) and it.drug}
         for key, sealed in rows_with(connection, drugs.c.reference, named - self._drugs.keys()):
@@ -165,14 +165,14 @@ class Assembly:
 
     def _entry(self, entry: Entry, part: Part) -> None:
         scope, report = part.source.scope, part.report
-        facts, key, dropped = [], entry.key or "", report.dropped
+        facts, key, unmapped = [], entry.key or "", report.unmapped
         if entry.counts:
             statements = [self._with_drug(said, scope) for said in entry.statements]
             facts = facts_of(statements, self._scores, self._catalogue, report)
         if not entry.key_is_patients:
             key = self._claims.record(key, part.source, partial(self._holder, entry, facts, scope))
         if entry.counts:
-            warn_of_losses(entry, facts, report.dropped > dropped, self._catalogue, report)
+            warn_of_losses(entry, facts, report.unmapped > unmapped, self._catalogue, report)
         else:
             report.retracted += 1
         source = part.receipts[entry.position] = self._source(entry, scope, key)

@@ -18,6 +18,7 @@ from careveil_gateway.identity.keys import Keys
 from careveil_gateway.identity.register import Register
 from careveil_gateway.intake.holders import WAITING, Holder, Likeness, of_drug, of_person, others_alike, records_alike
 from careveil_gateway.intake.items import (
+    UUID,
     Deletion,
     Drug,
     Entry,
@@ -34,7 +35,7 @@ from careveil_gateway.intake.tables import claims, holders
 from careveil_gateway.rows import rows_with, write_rows
 
 _NAME = re.compile(r"(?:https?://([^|]+)/)?(([A-Z][A-Za-z]+)/([^/]+))")
-_UNIQUE = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|cv-[0-9a-f]{32}")
+_UNIQUE = re.compile(UUID.pattern + "|cv-[0-9a-f]{32}")
 _UNIQUE_NAME = re.compile(rf"urn:.*|[A-Z][A-Za-z]+/(?:{_UNIQUE.pattern})")
 _NAMING = (Person, Permission, Link, Drug, Deletion)
 _REFERRED_TO = ("Patient", "Medication")

@@ -9,9 +9,13 @@ import msgspec
 from msgspec import Raw
 
 from careveil.errors import InputError, TooLargeError
-from careveil_gateway.intake.formats import MAX_DOCUMENT_BYTES, read_whole, too_large
+from careveil_gateway.intake.formats import MAX_DOCUMENT_BYTES, MAX_RECORDS, read_whole, too_large, too_many
+from careveil_gateway.intake.items import Reject
 
 T = TypeVar("T")
+
+_ARRAY = msgspec.json.Decoder(list[Raw])
+_ARRAY_START = re.compile(rb"\s*\[")
 
 
 class _AnyObject(msgspec.Struct):
@@ -28,6 +32,20 @@ def documents(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     else:
         start = b"\n" * (number - 1) + first + (b"\n" * (second[0] - number - 1) + second[1] if second else b"")
         yield 0, read_whole(stream, start=start)
+
+
+def array_in(content: bytes, standard: str) -> list[Raw] | None:
+    """The elements of a document, still undecoded; None if it is not an array."""
+    if not _ARRAY_START.match(content):
+        return None
+    if len(elements := decode_json(_ARRAY, content, standard)) > MAX_RECORDS:
+        raise too_many()
+    return elements
+
+
+def rejected(position: str, error: InputError) -> Reject:
+    """For one line or element that was decoded by itself, so that to the decoder it was line 1."""
+    return Reject(position, str(error).replace("at line 1, ", "at "))
 
 
 def decode_json(decoder: msgspec.json.Decoder[T], content: bytes | Raw, standard: str, whole: str = "it") -> T:

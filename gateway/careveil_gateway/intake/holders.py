@@ -17,14 +17,14 @@ class Holder(NamedTuple):
     patient: str
     what: str
     """A record's concept, a patient's record number or a medication's codes."""
-    when: str
+    day: str
     """A record's day, or a patient's day of birth."""
     whole: object
     """Content that two resources with one id do not share by chance."""
 
     def hashed(self, digest: Callable[..., str], name: str) -> "Holder":
-        what, when, whole = (digest(name, it) if it else "" for it in self[1:])
-        return Holder(self.patient, what, when, whole)
+        what, day, whole = (digest(name, it) if it else "" for it in self[1:])
+        return Holder(self.patient, what, day, whole)
 
 
 class Likeness(IntEnum):
@@ -60,7 +60,7 @@ def records_alike(held: Holder, new: Holder) -> Likeness:
         return Likeness.POSSIBLE if held.patient.startswith(WAITING) else Likeness.MOVED
     if is_copy:
         return Likeness.COPY
-    if new.what and (new.what, new.when) == (held.what, held.when):
+    if new.what and (new.what, new.day) == (held.what, held.day):
         return Likeness.SAME
     return Likeness.OTHER if _contradict(held, new) else Likeness.POSSIBLE
 
@@ -78,4 +78,4 @@ def others_alike(held: Holder, new: Holder) -> Likeness:
 def _contradict(held: Holder, new: Holder) -> bool:
     if held.what and new.what:
         return held.what != new.what
-    return bool(held.when and new.when) and held.when != new.when
+    return bool(held.day and new.day) and held.day != new.day

@@ -4,6 +4,7 @@ A `position` says where an item stands in its input ("entry 12", "line 3"). It a
 neither may quote an identifier or a patient's value.
 """
 
+import re
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -19,6 +20,8 @@ DEVICE_USER = "urn:careveil:device-user"
 """The system of the user ids in a device feed, unless its source names another."""
 PATIENT_HEADER = "Careveil-Patient"
 """Of a request or a Kafka message: whose device data it is, as `named` reads it."""
+UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+"""An id that no other source can have given to something else."""
 
 
 class Identifier(NamedTuple):

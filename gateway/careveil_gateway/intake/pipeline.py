@@ -1,10 +1,8 @@
 """Storing items, or seeing what would be stored."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from itertools import islice
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -15,10 +13,8 @@ from careveil.facts import Batch, Fact, Record
 from careveil_gateway.identity.keys import Keys
 from careveil_gateway.identity.register import Register, take_turn
 from careveil_gateway.intake.assembly import Assembly, Part
-from careveil_gateway.intake.formats import read_items
 from careveil_gateway.intake.items import Person, Reject
 from careveil_gateway.intake.report import Report
-from careveil_gateway.intake.sources import Source
 from careveil_gateway.intake.waiting import expire
 from careveil_gateway.operation.gauges import count_records
 from careveil_gateway.oversight.rejects import keep_rejects
@@ -138,40 +134,3 @@ class Preview:
         for held in waiting:
             if held.record:
                 yield from (Kept(held.aliases[0], fact, True) for fact in held.record.facts)
-
-
-class Outcome(NamedTuple):
-    path: Path
-    report: Report
-    refusal: InputError | None
-    """Why the file as a whole could not be read. Of a long NDJSON file, the report counts what had been taken."""
-
-
-def take_files(
-    paths: Iterable[Path],
-    source: Source,
-    take: Callable[[list[Part]], None],
-    opener: Callable[[Path], BinaryIO] = lambda path: path.open("rb"),
-) -> list[Outcome]:
-    """Pass the items of files to `take` in batches of bounded size, whether the files are many or large."""
-    outcomes, parts, count = [], [], 0
-    formats = Gateway.formats()
-    for path in paths:
-        report, refusal = Report(), None
-        with opener(path) as stream:
-            items = read_items(stream, source, formats)
-            while True:
-                try:
-                    some = list(islice(items, ITEMS_A_BATCH))
-                except InputError as error:
-                    some, refusal = [], error
-                if not some:
-                    break
-                parts.append(Part(some, source, report))
-                if (count := count + len(some)) >= ITEMS_A_BATCH:
-                    take(parts)
-                    parts, count = [], 0
-        outcomes.append(Outcome(path, report, refusal))
-    if parts:
-        take(parts)
-    return outcomes

@@ -37,14 +37,14 @@ class Report:
     undated: int = 0
     """Facts that are kept, but that no feature can use."""
     retracted: int = 0
-    dropped: int = 0
+    unmapped: int = 0
     """Codes and answers that lead to no concept."""
     rejected: int = 0
     unnumbered: int = 0
     """Records of patients who have no record number, and so may be known under another pseudonym too."""
     patients: set[str] = field(default_factory=set)
     rejects: list[Reject] = field(default_factory=list)
-    unmapped: Counter[Unmapped] = field(default_factory=Counter)
+    unmapped_codes: Counter[Unmapped] = field(default_factory=Counter)
     """The source's own text: it is shown to whoever sent it, and is never stored or logged."""
     skipped: Counter[str] = field(default_factory=Counter)
     warnings: list[Reject] = field(default_factory=list)
@@ -69,20 +69,20 @@ class Report:
         self.warn(position, WAITS)
 
     def drop(self, unmapped: Unmapped) -> None:
-        self.dropped += 1
+        self.unmapped += 1
         self.list_unmapped(unmapped)
 
     def list_unmapped(self, unmapped: Unmapped) -> None:
-        if unmapped in self.unmapped or len(self.unmapped) < MAX_LISTED:
-            self.unmapped[unmapped] += 1
+        if unmapped in self.unmapped_codes or len(self.unmapped_codes) < MAX_LISTED:
+            self.unmapped_codes[unmapped] += 1
 
     def add(self, other: "Report") -> None:
         """Count another input in. Its rejects stay its own, since their positions are."""
-        for name in ("records", "facts", "waiting", "released", "undated", "retracted", "dropped", "rejected"):
+        for name in ("records", "facts", "waiting", "released", "undated", "retracted", "unmapped", "rejected"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.unnumbered += other.unnumbered
         self.patients |= other.patients
-        self.unmapped.update(other.unmapped)
+        self.unmapped_codes.update(other.unmapped_codes)
         self.skipped.update(other.skipped)
         self.warned.update(other.warned)
 
@@ -95,7 +95,7 @@ class Report:
             "released": self.released,
             "undated": self.undated,
             "retracted": self.retracted,
-            "unmapped": self.dropped,
+            "unmapped": self.unmapped,
             "skipped": self.skipped.total(),
             "rejected": self.rejected,
         }

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from careveil.clinical.days import first_day
 from careveil.errors import InputError
 from careveil_gateway.intake.items import DEVICE_USER, Subject
 
@@ -68,7 +69,7 @@ def _moment(text: str, zone: ZoneInfo | None) -> datetime | None:
     if not _ISO.fullmatch(text):
         raise ValueError
     if len(text) <= 10:
-        date.fromisoformat(f"{text}-01-01"[:10])
+        first_day(text)
         return None
     # FHIR allows a leap second, and datetime does not.
     moment = datetime.fromisoformat(f"{text[:17]}59{text[19:]}" if text[16:19] == ":60" else text)

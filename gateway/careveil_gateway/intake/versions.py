@@ -1,8 +1,9 @@
 """Versions as the edge node gets them: in their order, and without their dates."""
 
 import re
-from datetime import date, timedelta
+from datetime import timedelta
 
+from careveil.clinical.days import first_day
 from careveil.facts import Record
 from careveil_gateway.identity.keys import Keys
 
@@ -18,5 +19,5 @@ def undated(record: Record, keys: Keys) -> Record:
     if not (found := _DATE.match(record.version)):
         return record
     days = timedelta(int(keys.digest("version", record.source), 16) % _MOST_DAYS)
-    day = date.fromisoformat(f"{found[0]}-01-01"[:10]) + days
+    day = first_day(found[0]) + days
     return Record(record.source, day.isoformat() + record.version[found.end() :], record.patient, record.facts)

@@ -52,12 +52,12 @@ class Waiting:
         self._by_alias: dict[str, list[str]] = {}
         self._stored: dict[str, Held] = {}
 
-    def load(self, connection: Connection, keys: Iterable[str], aliases: Collection[str], *, whole: bool) -> None:
+    def load(self, connection: Connection, keys: Iterable[str], aliases: Collection[str], *, release_all: bool) -> None:
         if connection.scalar(select(waiting.c.key).limit(1)) is None:
             return
         for row in rows_with(connection, waiting.c.key, set(keys)):
             self._open(row)
-        limit = None if whole else _RELEASED_AT_ONCE
+        limit = None if release_all else _RELEASED_AT_ONCE
         for count, row in enumerate(rows_with(connection, waiting.c.alias, aliases, limit), 1):
             self._open(row)
             if count == limit:

@@ -1,9 +1,5 @@
 """Passing genomes on under their patients' pseudonyms."""
 
-from typing import Any
-
-import msgspec
-
 from careveil.clinical.tumour import PatientTumourType
 from careveil.errors import InputError
 from careveil.genomes.calls import Genomes
@@ -30,7 +26,7 @@ def import_genomes(gateway: Gateway, user: str, reading: Reading, id_column: str
                 f"a patient has one genome, and {extra:,} samples are second ones; take those off the sheet"
             )
         gateway.audit.record(connection, user, "intake.genomes", pseudonyms)
-        _send(gateway, user, "genomes", reading.genomes.only(rows), pseudonyms)
+        gateway.edge.post_packed(user, "genomes", upload_of(reading.genomes.only(rows), pseudonyms))
     return len(rows)
 
 
@@ -41,10 +37,6 @@ def tumour_type(
     with gateway.database.write() as connection, pseudonyms_of(gateway, connection, user, [number], system) as found:
         patient = found[number]
         gateway.audit.record(connection, user, "intake.genomes", [patient])
-    answer = _send(gateway, user, "genomes/tumour-type", genome, [patient], params={"model": model} if model else {})
+    params = {"model": model} if model else {}
+    answer = gateway.edge.post_packed(user, "genomes/tumour-type", upload_of(genome, [patient]), params=params)
     return PatientTumourType.model_validate(answer)
-
-
-def _send(gateway: Gateway, user: str, path: str, genomes: Genomes, pseudonyms: list[str], **options: Any) -> Any:
-    content, headers = msgspec.msgpack.encode(upload_of(genomes, pseudonyms)), {"Content-Type": "application/msgpack"}
-    return gateway.edge.call(user, "POST", path, content=content, headers=headers, **options)

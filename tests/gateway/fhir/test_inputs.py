@@ -14,8 +14,9 @@ from careveil_gateway.fhir.documents import read_document
 from careveil_gateway.fhir.reader import read_one
 from careveil_gateway.intake import formats
 from careveil_gateway.intake.assembly import Part
+from careveil_gateway.intake.files import take_files
 from careveil_gateway.intake.items import Reject
-from careveil_gateway.intake.pipeline import Preview, take_files
+from careveil_gateway.intake.pipeline import Preview
 from careveil_gateway.intake.sources import Source
 from tests.gateway.hospital import answers, bundle, careveil, condition, medication, observation, patient, redacted
 from tests.needs import public_file

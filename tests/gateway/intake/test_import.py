@@ -7,7 +7,7 @@ import pytest
 from careveil.features import PATIENT, encode
 from careveil.study import parse_study
 from careveil_edge.records.training import training_frame
-from careveil_gateway.intake import pipeline
+from careveil_gateway.intake import files
 from tests.gateway.hospital import MRN, answers, bundle, careveil, coded, observation, patient, redacted
 
 STUDY = """
@@ -30,7 +30,7 @@ def contents(directory):
 
 
 def test_a_bulk_export_is_imported_in_batches_with_its_deletions_and_its_rejects(hospital, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "ITEMS_A_BATCH", 2)
+    monkeypatch.setattr(files, "ITEMS_A_BATCH", 2)
     export = tmp_path / "export"
     write(export / "Observation.ndjson", *(observation(kg, id=f"o{kg}") for kg in (70, 71, 900, 72, 73)))
     write(export / "Patient.ndjson", patient())

@@ -2,14 +2,14 @@ from pathlib import Path
 
 import click
 
-from careveil_cli.terminal import DIRECTORY, say
+from careveil_cli.terminal import DIRECTORY, NEW_FILE, say
 
 
 @click.command()
 @click.argument("directory", type=DIRECTORY)
 @click.argument("name")
 @click.option("--version", type=int, help="[default: the one in use]")
-@click.option("--out", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option("--out", metavar="MODEL", type=NEW_FILE, required=True, help="The model file to write.")
 def command(directory: Path, name: str, version: int | None, out: Path) -> None:
     """Write the file of the model NAME.
 

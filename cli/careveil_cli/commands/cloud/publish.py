@@ -9,11 +9,11 @@ from careveil_cli.terminal import DIRECTORY, FILE, operator, say
 @click.command()
 @click.argument("directory", type=DIRECTORY)
 @click.argument("model_file", metavar="MODEL", type=FILE)
-@click.option("--name", help="What sites call it. Default: the file's name.")
+@click.option("--name", help="What sites call it.  [default: the file's name]")
 @click.option(
     "--quota",
     type=click.IntRange(0, 10**15),
-    help="Patients for each site. Default: as before, or at first 100, and for a linear model at most its features.",
+    help="Patients for each site.  [default: as before, or at first 100, and for a linear model at most its features]",
 )
 @click.option("--decoys", type=click.IntRange(0, 256), default=16, help="Pad cut points to a multiple of this.")
 @click.option("--dummy-leaves/--no-dummy-leaves", default=True, help="Pad a tree ensemble, to hide its size.")

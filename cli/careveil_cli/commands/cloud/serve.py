@@ -11,6 +11,6 @@ from careveil_cli.terminal import DIRECTORY
 def command(directory: Path, no_worker: bool) -> None:
     """Run the cloud until Ctrl-C: its API and one worker."""
     from careveil.service.processes import supervise
-    from careveil_cli.nodes import cloud_parts
+    from careveil_cli.serving import cloud_parts
 
     supervise(cloud_parts(directory, with_workers=not no_worker))

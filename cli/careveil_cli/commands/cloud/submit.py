@@ -3,15 +3,15 @@ from pathlib import Path
 import click
 
 from careveil_cli.listing import json_option, print_json
-from careveil_cli.terminal import DIRECTORY, operator, say
+from careveil_cli.terminal import DIRECTORY, STUDY_FILE, operator, say
 
 SECONDS = click.FloatRange(0, 31 * 86400)
 
 
 @click.command()
 @click.argument("directory", type=DIRECTORY)
-@click.argument("study_file", metavar="STUDY", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--site", "sites", multiple=True, help="Offer it to this site. May be repeated.  [default: all]")
+@click.argument("study_file", metavar="STUDY", type=STUDY_FILE)
+@click.option("--site", "sites", multiple=True, help="Offer it to this site; repeatable.  [default: all]")
 @click.option("--from-current", is_flag=True, help="Start from the study's current model.")
 @click.option("--no-promote", is_flag=True, help="Leave the new model unused until `careveil cloud promote`.")
 @click.option("--gather-seconds", type=SECONDS, help="How long to wait for every site's decision.  [default: a day]")

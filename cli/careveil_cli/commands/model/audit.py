@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from careveil_cli.terminal import FILE, progress, say
+from careveil_cli.terminal import FILE, NEW_FILE, progress, say
 
 
 @click.command()
 @click.argument("model_file", metavar="MODEL", type=FILE)
 @click.argument("table", type=FILE, required=False)
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The page. Default: MODEL-audit.html.")
+@click.option("--out", type=NEW_FILE, help="The page.  [default: MODEL-audit.html]")
 @click.option("--queries", default=2000, show_default=True, help="The most queries to try.")
 @click.option(
     "--agreement",

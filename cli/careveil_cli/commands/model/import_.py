@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from careveil_cli.terminal import FILE, say
+from careveil_cli.terminal import FILE, NEW_FILE, say
 
 
 @click.command()
 @click.argument("source", type=FILE)
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The model file to write.")
+@click.option("--out", required=True, type=NEW_FILE, help="The model file to write.")
 @click.option("--study", type=FILE, help="Take the ranges, and the names of features and targets, from this study.")
 @click.option("--table", type=FILE, help="Take each column's range from this table, rounded outwards.")
 @click.option("--range", "ends", type=(float, float), metavar="LOW HIGH", help="Give every column this range.")

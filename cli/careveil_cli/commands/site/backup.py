@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from careveil_cli.backups import NEW_BACKUP, back_up, passphrase_option
+from careveil_cli.options import only_option
 from careveil_cli.terminal import DIRECTORY
 
 
@@ -10,7 +11,7 @@ from careveil_cli.terminal import DIRECTORY
 @click.argument("directory", type=DIRECTORY)
 @click.argument("file", type=NEW_BACKUP)
 @passphrase_option
-@click.option("--only", type=click.Choice(["gateway", "edge"]), help="One service's, as in its own container.")
+@only_option
 def command(directory: Path, file: Path, passphrase_file: Path | None, only: str | None) -> None:
     """Write an encrypted backup of the site to FILE (or -).
 

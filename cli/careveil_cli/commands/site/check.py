@@ -7,7 +7,9 @@ from careveil_cli.terminal import DIRECTORY
 
 @click.command()
 @click.argument("directory", type=DIRECTORY)
-@click.option("--only", type=click.Choice(["gateway", "edge", "dashboard"]), help="One service, as in its container.")
+@click.option(
+    "--only", type=click.Choice(["gateway", "edge", "dashboard"]), help="Just this service, as in its own container."
+)
 def command(directory: Path, only: str | None) -> None:
     """Check the site's settings, keys, databases and connections.
 

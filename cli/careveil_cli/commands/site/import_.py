@@ -4,22 +4,23 @@ from typing import Any
 
 import click
 
+from careveil_cli.options import id_system_option, source_option, wearer_option
 from careveil_cli.spelling import spelling_options
-from careveil_cli.terminal import DIRECTORY, operator, say
+from careveil_cli.terminal import DIRECTORY, FILE_OR_FOLDER, operator, say
 
 _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet"}
 
 
 @click.command()
 @click.argument("directory", type=DIRECTORY)
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--source", metavar="NAME", help="The sending system, as under [gateway.sources] in the settings.")
-@click.option("--patient", metavar="NUMBER", help="Whose device data it is: a record number, or SYSTEM|VALUE.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE_OR_FOLDER)
+@source_option
+@wearer_option
 @click.option("--dry-run", is_flag=True, help="Store nothing, and print a draft of the site's mapping file.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with rejects and unmapped codes.")
 @click.option("--study", metavar="NAME|FILE", help="FILE is a table for this study, and replaces the one before.")
 @click.option("--id", "id_column", metavar="COLUMN", help="The table's ids.  [default: the study's id column]")
-@click.option("--id-system", metavar="URI", help="The system of the table's ids, if they are not record numbers.")
+@id_system_option
 @click.option(
     "--distinct-patients", is_flag=True, help="Confirm that each row of a table without ids is another person."
 )
@@ -80,6 +81,8 @@ def _import_records(
     from functools import partial
 
     from careveil_cli import intake
+    from careveil_cli.outcomes import described, raise_refusals, say_losses, say_rejects, total_of
+    from careveil_cli.reading import read_files
     from careveil_gateway.intake.drafts import draft_mapping
     from careveil_gateway.intake.pipeline import Preview, store
     from careveil_gateway.intake.report import UNNUMBERED
@@ -87,27 +90,27 @@ def _import_records(
 
     with closing(Gateway(directory)) if dry_run else intake.open_gateway(directory) as gateway:
         take = Preview(gateway, keep_facts=False).add if dry_run else partial(store, gateway, operator())
-        outcomes = intake.read_files(files, intake.of_patient(intake.named_source(gateway, name), patient), take)
-    total = intake.total_of(outcomes)
+        outcomes = read_files(files, intake.of_patient(intake.named_source(gateway, name), patient), take)
+    total = total_of(outcomes)
     if as_json:
         rejects = [
             {"file": str(outcome.path), "position": reject.position, "reason": reject.reason}
             for outcome in outcomes
             for reject in outcome.report.rejects
         ]
-        unmapped = [{**code._asdict(), "count": count} for code, count in total.unmapped.most_common()]
+        unmapped = [{**code._asdict(), "count": count} for code, count in total.unmapped_codes.most_common()]
         listed = {"rejects": rejects, "unmapped_codes": unmapped, "skipped_kinds": total.skipped}
         click.echo(json.dumps(total.counts() | listed, indent=2))
     else:
-        intake.say_rejects(outcomes)
-        intake.say_skipped(total)
+        say_rejects(outcomes)
+        say_losses(total)
         if total.unnumbered:
             say(f"The patients in {total.unnumbered:,} records {UNNUMBERED}")
         if dry_run:
-            click.echo(draft_mapping(total.unmapped), nl=False)
-            say(f"Nothing was stored. An import would give {intake.described(total)}")
+            click.echo(draft_mapping(total.unmapped_codes), nl=False)
+            say(f"Nothing was stored. An import would give {described(total)}")
         else:
-            click.echo(intake.described(total))
-            if total.dropped:
+            click.echo(described(total))
+            if total.unmapped:
                 say("--dry-run lists the unmapped codes, as a draft of the site's mapping file")
-    intake.raise_refusals(outcomes)
+    raise_refusals(outcomes)

@@ -3,6 +3,8 @@ from pathlib import Path
 import click
 
 from careveil_cli import scoring
+from careveil_cli.listing import print_csv
+from careveil_cli.options import patience_option
 from careveil_cli.terminal import DIRECTORY, FILE, operator, say
 
 
@@ -13,9 +15,7 @@ from careveil_cli.terminal import DIRECTORY, FILE, operator, say
 @click.option("--encrypted/--clear", default=True, help="Encrypted in the cloud (the default), or in the clear here.")
 @click.option("--combined", is_flag=True, help="Here, with the site's local model, an interval and a review flag.")
 @click.option("--patient", "patients", multiple=True, metavar="PSEUDONYM", help="Only this stored patient; repeatable.")
-@click.option(
-    "--patience", type=click.FloatRange(min=1), default=600, help="Seconds to wait for the cloud or a worker."
-)
+@patience_option
 def command(
     directory: Path,
     name: str,
@@ -55,4 +55,4 @@ def command(
             with edge.database.write() as connection:
                 edge.audit.record(connection, operator(), "table.predict", model=Path(name).name, rows=len(x))
             made = prediction_table(frame, model.outputs, scores(x), id_column_of(frame, model.study))
-    click.echo(tables.to_csv(made).encode(), nl=False)
+    print_csv(made)

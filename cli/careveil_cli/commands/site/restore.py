@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from careveil_cli.backups import BACKUP, files_only_option, passphrase_option, restore
+from careveil_cli.options import only_option
 from careveil_cli.terminal import NEW_DIRECTORY, say
 
 
@@ -11,7 +12,7 @@ from careveil_cli.terminal import NEW_DIRECTORY, say
 @click.argument("file", type=BACKUP)
 @passphrase_option
 @files_only_option
-@click.option("--only", type=click.Choice(["gateway", "edge"]), help="One service's, as in its own container.")
+@only_option
 def command(directory: Path, file: Path, passphrase_file: Path | None, files_only: bool, only: str | None) -> None:
     """Restore a site from the backup FILE (or -).
 

@@ -11,13 +11,13 @@ from careveil_cli.terminal import DIRECTORY
     "--only",
     type=click.Choice(["gateway", "edge", "dashboard", "worker"]),
     multiple=True,
-    help="Run just this part, as in a container. May be repeated.",
+    help="Just this part, as in its own container; repeatable.",
 )
 def command(directory: Path, only: tuple[str, ...]) -> None:
     """Run the site until Ctrl-C.
 
     That is the gateway, the edge node, the dashboard and the worker.
     """
-    from careveil_cli.nodes import serve_site
+    from careveil_cli.serving import serve_site
 
     serve_site(directory, only)

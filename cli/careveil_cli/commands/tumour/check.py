@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from careveil_cli import genomes
+from careveil_cli.listing import print_csv
 
 
 @click.command()
@@ -15,7 +16,6 @@ def command(files: tuple[Path, ...]) -> None:
     import numpy as np
     import polars as pl
 
-    from careveil import tables
     from careveil.genomes.calls import COPY_NUMBER, MUTATION
 
     found = genomes.read(files).genomes
@@ -28,4 +28,4 @@ def command(files: tuple[Path, ...]) -> None:
     }
     counts = np.array([np.bincount(row, minlength=256) for row in found.calls])
     frame = pl.DataFrame({"sample": found.samples, **{name: counts @ is_one for name, is_one in kinds.items()}})
-    click.echo(tables.to_csv(frame).encode(), nl=False)
+    print_csv(frame)

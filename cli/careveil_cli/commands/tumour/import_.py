@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from careveil_cli import genomes
+from careveil_cli.options import id_system_option
 from careveil_cli.terminal import DIRECTORY, operator, say
 
 
@@ -10,7 +11,7 @@ from careveil_cli.terminal import DIRECTORY, operator, say
 @click.argument("directory", type=DIRECTORY)
 @genomes.genome_files
 @click.option("--id", "id_column", metavar="COLUMN", help="The sample sheet's record numbers.  [default: patient]")
-@click.option("--id-system", metavar="URI", help="The system of those ids, if they are not record numbers.")
+@id_system_option
 def command(directory: Path, files: tuple[Path, ...], id_column: str | None, id_system: str | None) -> None:
     """Store patients' genomes at the site in DIRECTORY. Each replaces that patient's last one.
 

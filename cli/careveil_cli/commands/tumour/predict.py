@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from careveil_cli import genomes, scoring
+from careveil_cli.listing import print_csv
+from careveil_cli.options import PATIENCE_SECONDS
 from careveil_cli.terminal import DIRECTORY, operator, say
 
 if TYPE_CHECKING:
@@ -15,7 +17,6 @@ if TYPE_CHECKING:
     from careveil.model.arrays import Floats
 
 _REFUSALS_SHOWN = 5
-_PATIENCE_SECONDS = 600
 
 
 @click.command()
@@ -46,7 +47,6 @@ def command(
 
     import polars as pl
 
-    from careveil import tables
     from careveil.genomes import ranking
     from careveil.model import Model
 
@@ -71,7 +71,7 @@ def command(
             (samples, x), at_hand = _usable(model, found), scoring.with_weights(edge, name)
             with edge.database.write() as connection:
                 edge.audit.record(connection, operator(), "genomes.predict", model=Path(name).name, rows=len(x))
-            scores = scoring.at_site(opened, _PATIENCE_SECONDS, x)
+            scores = scoring.at_site(opened, PATIENCE_SECONDS, x)
     if as_json:
         for each, row, scored in zip(samples, x, scores, strict=True):
             answer = ranking.tumour_type(
@@ -86,7 +86,7 @@ def command(
         for rank, ranked in enumerate(ranking.ranked(model, scored)[:top], 1)
     ]
     frame = pl.DataFrame(lines, ["sample", "rank", "site", "probability"], orient="row")
-    click.echo(tables.to_csv(frame).encode(), nl=False)
+    print_csv(frame)
 
 
 def _usable(model: "Described", found: "Genomes") -> tuple[list[str], "Floats"]:

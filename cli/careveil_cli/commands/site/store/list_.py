@@ -39,4 +39,6 @@ def command(directory: Path, as_json: bool) -> None:
 
 
 def _size(count: int | None) -> str | None:
-    return None if count is None else f"{count / 1e6:,.0f} MB"
+    from rich.filesize import decimal
+
+    return None if count is None else decimal(count)

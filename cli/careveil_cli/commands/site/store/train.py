@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from careveil_cli.options import patience_option
 from careveil_cli.terminal import DIRECTORY, operator, progress, say
 
 
@@ -9,9 +10,7 @@ from careveil_cli.terminal import DIRECTORY, operator, progress, say
 @click.argument("directory", type=DIRECTORY)
 @click.argument("study")
 @click.option("--detach", is_flag=True, help="Leave it to the site's worker; `site store list` shows how it stands.")
-@click.option(
-    "--patience", type=click.FloatRange(min=1), default=600, help="Seconds to wait for the cloud or a worker."
-)
+@patience_option
 def command(directory: Path, study: str, detach: bool, patience: float) -> None:
     """Have the cloud train on the store of a study.
 

@@ -3,6 +3,7 @@ from typing import Literal
 
 import click
 
+from careveil_cli.options import PATIENCE_SECONDS
 from careveil_cli.terminal import DIRECTORY, operator, progress, say
 
 
@@ -11,7 +12,13 @@ from careveil_cli.terminal import DIRECTORY, operator, progress, say
 @click.argument("name", metavar="STUDY")
 @click.option("--learner", type=click.Choice(["linear", "mlp"]), help="[default: the study's]")
 @click.option("--replace", is_flag=True, help="Begin anew, with a new key and the scaling of today's rows.")
-@click.option("--patience", type=click.FloatRange(min=0), default=600, help="Seconds to wait for the cloud.")
+@click.option(
+    "--patience",
+    type=click.FloatRange(min=0),
+    default=PATIENCE_SECONDS,
+    show_default=True,
+    help="Seconds to wait for the cloud.",
+)
 def command(
     directory: Path, name: str, learner: Literal["linear", "mlp"] | None, replace: bool, patience: float
 ) -> None:

@@ -1,0 +1,51 @@
+"""Telling what became of the files that the gateway has read."""
+
+from careveil.errors import InputError
+from careveil_cli.terminal import say
+from careveil_gateway.intake.files import Outcome
+from careveil_gateway.intake.losses import AHEAD, EMPTY, UNDATED, UNSCORED
+from careveil_gateway.intake.report import WAITS, Report
+
+_REJECTS_SHOWN = 100
+
+
+def total_of(outcomes: list[Outcome]) -> Report:
+    total = Report()
+    for outcome in outcomes:
+        total.add(outcome.report)
+    return total
+
+
+def say_rejects(outcomes: list[Outcome]) -> None:
+    listed = [f"{it.path}: {reject.position}: {reject.reason}" for it in outcomes for reject in it.report.rejects]
+    for line in listed[:_REJECTS_SHOWN]:
+        say(line)
+    if (more := sum(it.report.rejected for it in outcomes) - _REJECTS_SHOWN) > 0:
+        say(f"... and {more:,} more rejects; `careveil site import --json` lists them")
+
+
+def say_losses(report: Report) -> None:
+    """The valid records that gave no fact, or none that can be used yet."""
+    for reason in (EMPTY, UNSCORED, UNDATED, AHEAD, WAITS):
+        if count := report.warned[reason]:
+            say(f"{count:,} record{'s' * (count > 1)}: {reason}")
+    if report.skipped:
+        say(f"Skipped: {'; '.join(f'{kind} ({count:,})' for kind, count in report.skipped.most_common())}")
+
+
+def described(report: Report) -> str:
+    return ", ".join(f"{name}: {count:,}" for name, count in report.counts().items() if count or name == "facts")
+
+
+def raise_refusals(outcomes: list[Outcome]) -> None:
+    """Fail if a file could not be read, or if every record that could have given facts was rejected."""
+    refusals = [
+        f"{it.path}: {it.refusal}" + (f" (after {it.report.records:,} records)" if it.report.records else "")
+        for it in outcomes
+        if it.refusal
+    ]
+    if refusals:
+        raise InputError("\n".join(refusals))
+    total = total_of(outcomes)
+    if total.rejected and total.rejected >= total.records - total.skipped.total() and not total.patients:
+        raise InputError("every record was rejected")
