@@ -9,14 +9,14 @@ import numpy as np
 from careveil.encrypted_training.acceptance import Accepted
 from careveil.encrypted_training.descent import Descent
 from careveil.encrypted_training.shape import Shape
+from careveil.encrypted_training.statistics import rounded_statistics
 from careveil.encrypted_training.step import Examples, forward, signs
 from careveil.encrypted_training.summary import Summary
 from careveil.errors import InputError
 from careveil.features import Matrix
 from careveil.federation.layout import layout_of
 from careveil.federation.simulation import amended
-from careveil.federation.stages import Rows, State, Total
-from careveil.learners.moments import describing
+from careveil.federation.stages import Rows, State
 from careveil.learners.scaling import Scaling
 from careveil.learners.statistics import cohort_statistics
 from careveil.model import Affine, Model, Square
@@ -54,10 +54,7 @@ class Design:
                 raise InputError(f'ciphertexts are trained for a number or for classes, and target "{name}" is neither')
         if not len(matrix.x):
             raise InputError(f'the site has no row with a known target for the study "{study.name}"')
-        stage = describing(_exact(study), 1.0)
-        first = stage.begin({})
-        terms = stage.contribute(first, _rows(matrix))
-        statistics = stage.update(first, {name: Total(terms[name].total(None), 0) for name in stage.parts(first)})
+        statistics = rounded_statistics(_exact(study), _rows(matrix))
         columns = Scaling.of(_exact(study), statistics).columns + 1
         classes = _are_classes(study)
         if kind == "linear":

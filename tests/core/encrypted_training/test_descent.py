@@ -70,6 +70,22 @@ def test_linear_and_logistic_regression_are_scikit_learns(seed):
     np.testing.assert_allclose(found[:, 1], exact.predict_proba(matrix.x)[:, 1], atol=0.02)
 
 
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 10_000), st.sampled_from([40, 200, 1500]))
+def test_what_a_store_keeps_after_an_erasure_does_not_give_the_row_away(seed, rows):
+    matrix = synthetic(seed, rows)
+    kept, erased = Design.of(STUDY, matrix).statistics, matrix.x[:20, :2]
+    solved = rows * kept["mean"][:2] - (matrix.x[:, :2].sum(axis=0) - erased)
+    assert np.abs((solved - erased) / matrix.x[:, :2].std(axis=0)).max() > 0.5
+
+    def kept_with_another_patient_at(row):
+        other = replace(matrix, x=np.where(np.arange(rows)[:, None] == row, matrix.x[-1], matrix.x))
+        return b"".join(figures.tobytes() for figures in Design.of(STUDY, other).statistics.values())
+
+    # Exact figures would tell all 40 apart. Rounded ones differ only where they lie at the edge of a step.
+    assert len(set(map(kept_with_another_patient_at, range(40)))) <= 10
+
+
 def test_heart_disease_is_learnt_as_well_as_in_the_clear():
     study, matrix, _ = heart()
     y, reference = matrix.y[:, 0], pooled(LogisticRegression()).fit(matrix.x, matrix.y[:, 0]).predict_proba(matrix.x)
