@@ -12,6 +12,8 @@ from careveil.he.lowering import lower
 from careveil.he.server import Server
 from careveil.model import Model
 
+_LONGEST_REPEATED_SECONDS = 2
+
 
 def describe(model: Model, batch: int) -> dict[str, Any]:
     """Plain values that JSON can hold. Sizes, time and the observed error come from running one request here."""
@@ -42,13 +44,16 @@ def _trial(model: Model, batch: int) -> dict[str, Any]:
     generator, shape = np.random.default_rng(0), (min(batch, spec.batch), len(low))
     # Many values sit on a bound, where errors are largest.
     rows = low + (high - low) * generator.uniform(-0.5, 1.5, shape)
-    server.evaluate(client.encrypt(rows))
-    start = time.process_time()
-    request = client.encrypt(rows)
-    reply = server.evaluate(request)
-    scores = client.decrypt(reply)
+    # The first request also encodes the weights, so a second is timed, unless that would keep the user waiting.
+    for _ in range(2):
+        start = time.process_time()
+        request = client.encrypt(rows)
+        reply = server.evaluate(request)
+        scores = client.decrypt(reply)
+        if (seconds := time.process_time() - start) > _LONGEST_REPEATED_SECONDS:
+            break
     return {
-        "seconds": time.process_time() - start,
+        "seconds": seconds,
         "security_bits": 128,
         "degree": spec.degree,
         "prime_bits": spec.prime_bits,
