@@ -90,6 +90,8 @@ def test_files_in_and_ranked_sites_out(running, name, weights):
     assert (first["push"] is None) == (name == "hosted")
     assert first["words"] in page.lower()
     assert page.index("Site 2") < page.index("Site 0")
+    assert ("Strongest first" in page) == (name != "hosted")
+    assert "log-odds" not in page
 
 
 @pytest.mark.embedded
@@ -134,7 +136,9 @@ def test_an_imported_genome_is_ranked_from_its_page(running, tmp_path):
     hospital, folder = running.hospital, write_folder(tmp_path / "files", cohort(3, seed=8))
     assert careveil("tumour", "import", hospital.directory, folder).stdout == "genomes: 3\n"
     patient = call(hospital, "analytics", json={"value": "MRN-8-1"})["patient"]
-    assert "Rank the tumour sites" in page_of(hospital, patient)
+    page = page_of(hospital, patient)
+    assert "Rank the tumour sites" in page
+    assert 'btn-main" name="model"' in page
     assert "For or against Site 1" in page_of(hospital, patient, press="shared")
     (folder / "samples.tsv").write_bytes(lines(["sample", "patient"], ["SAMPLE-8-0", "x"], ["SAMPLE-8-1", "x"]))
     assert "second ones" in careveil("tumour", "import", hospital.directory, folder, exit_code=1).stderr
