@@ -23,6 +23,5 @@ def token_options(*offered: Role) -> Callable[[Callable[..., None]], Callable[..
 
 def issue(service: "StoringService[Any]", user: str, roles: Sequence[str], days: float) -> str:
     token = service.tokens.issue(user, map(Role, roles), timedelta(days=days))
-    with service.database.write() as connection:
-        service.audit.record(connection, operator(), "token.issue", holder=user, roles=" ".join(roles), days=days)
+    service.audit_now(operator(), "token.issue", holder=user, roles=" ".join(roles), days=days)
     return token

@@ -66,6 +66,5 @@ def _folded(text: str) -> str:
 
 
 def _audited(gateway: Gateway, user: str, action: str, found: dict[str, Identity]) -> dict[str, Identity]:
-    with gateway.database.write() as connection:
-        gateway.audit.record(connection, user, action, found)
+    gateway.audit_now(user, action, found)
     return found

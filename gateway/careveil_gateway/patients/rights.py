@@ -13,7 +13,7 @@ from careveil_gateway.devices.days import readings_of
 from careveil_gateway.devices.tables import device_days
 from careveil_gateway.fhir.references import located, plain
 from careveil_gateway.identity.keys import assigned_id
-from careveil_gateway.identity.register import Handles, Register, pseudonyms_of_one, take_turn
+from careveil_gateway.identity.register import Handles, pseudonyms_of_one, take_turn
 from careveil_gateway.identity.tables import aliases, people
 from careveil_gateway.intake.claims import Claims
 from careveil_gateway.intake.holders import WAITING
@@ -40,7 +40,7 @@ def referred_to(gateway: Gateway, reference: str, sender: str | None) -> Subject
 
 def pseudonym_of(gateway: Gateway, user: str, subject: Subject) -> str:
     with gateway.database.read() as connection:
-        return _find(gateway, connection, user, subject)[1]
+        return _find(gateway, connection, user, subject)
 
 
 def predictions(gateway: Gateway, user: str, subject: Subject) -> Forecasts:
@@ -52,7 +52,7 @@ def set_training(gateway: Gateway, user: str, subject: Subject, *, allowed: bool
     """Returns the pseudonym. A patient who is not known is refused: it is likelier a slip than an early objection."""
     _reunite(gateway, user, subject)
     with gateway.database.write() as connection:
-        _, patient = _find(gateway, connection, user, subject)
+        patient = _find(gateway, connection, user, subject)
         action = "patient.opt-in" if allowed else "patient.opt-out"
         gateway.audit.record(connection, user, action, pseudonyms_of_one(connection, patient))
         gateway.edge.store(user, Batch(consents=weigh(connection, gateway.keys, [Consent(patient, allowed, now())])))
@@ -149,14 +149,14 @@ def _reunite(gateway: Gateway, user: str, subject: Subject) -> None:
             send(gateway, connection, user, Batch(merges=register.merges), 0)
 
 
-def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> tuple[Register, str]:
+def _find(gateway: Gateway, connection: Connection, user: str, subject: Subject) -> str:
     register = gateway.register(connection)
     source = gateway.source(user)
     subject = Claims(gateway.keys, register).meant(subject, source, connection)
     patient = register.find(connection, register.handles(subject, source.scope))
     if patient is None:
         raise _unknown()
-    return register, patient
+    return patient
 
 
 def _unknown() -> NotFoundError:

@@ -52,7 +52,6 @@ def command(
                 x, notes = model_inputs(frame, model.preprocessing, model.study)
             for note in notes:
                 say(note)
-            with edge.database.write() as connection:
-                edge.audit.record(connection, operator(), "table.predict", model=Path(name).name, rows=len(x))
+            edge.audit_now(operator(), "table.predict", model=Path(name).name, rows=len(x))
             made = prediction_table(frame, model.outputs, scores(x), id_column_of(frame, model.study))
     print_csv(made)

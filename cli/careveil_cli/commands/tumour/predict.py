@@ -69,8 +69,7 @@ def command(
             edge = stack.enter_context(closing(Edge(site)))
             model = opened = scoring.open_model(edge, name, encrypted=not clear)
             (samples, x), at_hand = _usable(model, found), scoring.with_weights(edge, name)
-            with edge.database.write() as connection:
-                edge.audit.record(connection, operator(), "genomes.predict", model=Path(name).name, rows=len(x))
+            edge.audit_now(operator(), "genomes.predict", model=Path(name).name, rows=len(x))
             scores = scoring.at_site(opened, PATIENCE_SECONDS, x)
     if as_json:
         for each, row, scored in zip(samples, x, scores, strict=True):
