@@ -23,7 +23,7 @@ from benchmarks.encrypted_tenseal import ERROR, best_peer
 from benchmarks.genomes import tumour_network
 from benchmarks.report import duration, median_seconds, print_table, size
 from careveil import Model, he
-from careveil.model.arrays import Floats
+from careveil.arrays import Floats
 
 CONCRETE = Path(".cache/peers/concrete-ml/bin/python")
 TREES = {(6, 2): (50, 0.889), (48, 3): (150, 11.8), (128, 2): (250, 6.05)}

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from careveil.arrays import Floats
 from careveil.model import Affine, Model, Output, Square
-from careveil.model.arrays import Floats
 
 CLASS = [Output("prediction", "logistic")]
 

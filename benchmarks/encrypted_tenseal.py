@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import tenseal
 
+from careveil.arrays import Floats
 from careveil.model import Affine, Model
-from careveil.model.arrays import Floats
 
 ERROR = 1e-3
 _SECURE_BITS = {4096: 109, 8192: 218, 16384: 438}

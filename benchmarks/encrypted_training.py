@@ -26,6 +26,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.encrypted_models import wdbc
 from benchmarks.report import duration, median_seconds, print_table, size
+from careveil.arrays import Floats
 from careveil.encrypted_training.acceptance import Accepted, judge, run
 from careveil.encrypted_training.descent import Progress
 from careveil.encrypted_training.design import Design, Kind
@@ -34,7 +35,6 @@ from careveil.encrypted_training.server import Server
 from careveil.encrypted_training.summary import Summary
 from careveil.features import encode
 from careveil.model import Model
-from careveil.model.arrays import Floats
 from careveil.study import Study
 
 ROWS, COLUMNS = 18_988, 47

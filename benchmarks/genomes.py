@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from careveil.arrays import Floats
 from careveil.features import encode
 from careveil.federation import plan_for
 from careveil.federation.simulation import amended, draw_held_out, participants, simulate
@@ -14,7 +15,6 @@ from careveil.genomes.ranking import inputs_for
 from careveil.genomes.reading import Reading
 from careveil.genomes.studies import draft_study, training_frame
 from careveil.model import Model
-from careveil.model.arrays import Floats
 from careveil.study import Study
 
 

@@ -22,6 +22,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from benchmarks.report import print_table
+from careveil.arrays import Floats
 from careveil.drafting.draft import draft_study
 from careveil.features import Matrix, encode
 from careveil.federation import plan_for
@@ -31,7 +32,6 @@ from careveil.federation.messages import Position
 from careveil.federation.participant import Contribution, Participant
 from careveil.federation.simulation import amended, draw_held_out, participants, simulate
 from careveil.model import Model
-from careveil.model.arrays import Floats
 from careveil.practice import practice_tables
 from careveil.privacy import randomness
 from careveil.study import Study, parse_study

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.encrypted import Trial
 from benchmarks.genomes import trained, varied
 from benchmarks.report import duration, median_seconds, print_table, size
+from careveil.arrays import Floats
 from careveil.features import GENOME, encode
 from careveil.federation import Coordinator, plan_for
 from careveil.federation.simulation import participants
@@ -27,7 +28,6 @@ from careveil.genomes.reading import read_genomes
 from careveil.genomes.selector import VarScout
 from careveil.genomes.studies import RECIPES, draft_study, training_frame
 from careveil.model import Model
-from careveil.model.arrays import Floats
 from careveil.study import Study
 from tests.needs import SHARED
 

@@ -20,7 +20,7 @@ from benchmarks import encrypted_models
 from benchmarks.report import duration, print_table
 from benchmarks.serving import await_ready, running
 from careveil import Model
-from careveil.model.arrays import Floats
+from careveil.arrays import Floats
 from careveil.service.settings import write_settings
 from careveil_cli.nodes import free_ports, init_site
 from careveil_cloud.hosting.publishing import Terms, publish

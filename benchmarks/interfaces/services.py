@@ -12,8 +12,8 @@ from benchmarks.interfaces.costs import Cost, call, command, requests
 from benchmarks.interfaces.nodes import Node, cloud, named
 from benchmarks.interfaces.rows import AT_A_SITE, PATIENTS, ROWS_OF_A_TABLE, Bench, Row, shared
 from careveil import Model
+from careveil.arrays import Floats
 from careveil.features.predictions import model_inputs
-from careveil.model.arrays import Floats
 from careveil.study import read_study
 from careveil.tables import read_table
 from careveil_cli.intake import open_gateway

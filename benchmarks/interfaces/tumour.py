@@ -8,9 +8,9 @@ from benchmarks.interfaces.costs import Cost, command
 from benchmarks.interfaces.library import both
 from benchmarks.interfaces.rows import AT_A_SITE, Bench, Row, shared
 from careveil import Model
+from careveil.arrays import Floats
 from careveil.genomes.ranking import inputs_for
 from careveil.genomes.reading import read_genomes
-from careveil.model.arrays import Floats
 from careveil.predicting import encrypted_scores
 from careveil_cloud.hosting.publishing import Terms, publish
 from careveil_edge.tumour.answers import model_names

@@ -13,10 +13,10 @@ from benchmarks.encrypted_training import as_study
 from benchmarks.papers.rows import Row, print_rows
 from benchmarks.report import duration, median_seconds, size
 from careveil import Model
+from careveil.arrays import Floats
 from careveil.features import Matrix, encode
 from careveil.federation import plan_for
 from careveil.federation.simulation import amended, participants, simulate
-from careveil.model.arrays import Floats
 from careveil.study import Study
 from tests.core.federation.runs import rows_at
 from tests.core.learners.public_cohorts import cleveland

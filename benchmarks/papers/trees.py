@@ -14,9 +14,9 @@ from benchmarks.encrypted_models import bounds
 from benchmarks.papers.rows import Row, print_rows
 from benchmarks.report import duration, median_seconds, size
 from careveil import Model, he
+from careveil.arrays import Floats
 from careveil.extraction.findings import Findings, Point
 from careveil.extraction.trials import audit, public_cuts
-from careveil.model.arrays import Floats
 from tests.core.learners.public_cohorts import PARKINSONS, cleveland, heart, parkinsons, table
 
 HEART = {"H1": (24, 2, "90%", "89%"), "H2": (48, 2, "92%", "90%"), "H3": (128, 2, "89%", "89%")}

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from careveil_cli.terminal import progress
 
 if TYPE_CHECKING:
+    from careveil.arrays import Floats
     from careveil.model import Model
-    from careveil.model.arrays import Floats
     from careveil_edge.encrypted.model import EncryptedModel
     from careveil_edge.predictions.on_request import AnyModel
     from careveil_edge.service import Edge

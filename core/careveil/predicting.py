@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from careveil import tables
+from careveil.arrays import Floats
 from careveil.features.predictions import id_column_of, model_inputs, prediction_table
 from careveil.model import Model
-from careveil.model.arrays import Floats
 
 _log = logging.getLogger(__name__)
 

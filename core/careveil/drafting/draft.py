@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from careveil import tables
+from careveil.arrays import Ints
 from careveil.drafting.entries import Entry, entries_so_far, event_times, feature_entries, target_entry
-from careveil.drafting.shapes import MIN_PATIENTS, Ints, plain
+from careveil.drafting.shapes import MIN_PATIENTS, plain
 from careveil.errors import InputError
 from careveil.study import parse_study
 from careveil.study.writing import flow

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from careveil import tables
-from careveil.drafting.shapes import MIN_PATIENTS, Floats, Ints, common_categories, missing_codes, plain, public_range
+from careveil.arrays import Floats, Ints
+from careveil.drafting.shapes import MIN_PATIENTS, common_categories, missing_codes, plain, public_range
 from careveil.errors import InputError
 from careveil.tables.identifiers import looks_identifying, words
 

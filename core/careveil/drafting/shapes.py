@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from careveil import tables
+from careveil.arrays import Floats, Ints
 from careveil.features.values import MISSING_CODES
 from careveil.study import Category
 from careveil.words import fold
@@ -18,9 +18,6 @@ MIN_PATIENTS = 10
 _TAIL = 0.01
 _MIN_TAIL_PATIENTS = 3
 _WIDENING = 0.2
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 
 def common_categories(column: pl.Series, patients: Ints) -> tuple[list[Category], float]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.descent import Descent, Fit, Progress
 from careveil.encrypted_training.logistic import calibration, log_loss
 from careveil.encrypted_training.scales import grids_of
 from careveil.encrypted_training.step import Examples, Step
 from careveil.errors import RefusedError
-from careveil.model.arrays import Floats
 
 _CONFIDENCE = 0.999
 _NEGLIGIBLE_EXCESS = 0.002

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.encrypted_training import logistic
 from careveil.encrypted_training.scales import grids_of, room_of
 from careveil.encrypted_training.search import Point, Search
@@ -18,7 +19,6 @@ from careveil.encrypted_training.step import Step, signs
 from careveil.encrypted_training.summary import Summary
 from careveil.errors import RefusedError
 from careveil.federation.stages import State
-from careveil.model.arrays import Floats
 
 _ROUGHNESS = 0.25
 """A gain in an estimated log loss that is not worth a second try. Chance alone moves it by a half for each weight."""

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.acceptance import Accepted
 from careveil.encrypted_training.descent import Descent
 from careveil.encrypted_training.shape import Shape
@@ -20,7 +21,6 @@ from careveil.federation.stages import Rows, State
 from careveil.learners.scaling import Scaling
 from careveil.learners.statistics import cohort_statistics
 from careveil.model import Affine, Model, Square
-from careveil.model.arrays import Floats
 from careveil.privacy.clipping import Patients
 from careveil.study import Study
 

@@ -14,9 +14,9 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.search import Point
 from careveil.encrypted_training.summary import Summary
-from careveil.model.arrays import Floats
 
 _NODES = np.sinh(np.linspace(-4.8, 4.8, 241))
 """In standard deviations: close together near the mean, and out to 60."""

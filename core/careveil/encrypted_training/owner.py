@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tenseal import sealapi
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.scales import scales_of
 from careveil.encrypted_training.shape import REPLY_LEVEL, Shape
 from careveil.encrypted_training.step import Examples, Step, signs
 from careveil.he import serial
 from careveil.he.envelope import Envelope
-from careveil.model.arrays import Floats
 from careveil.wire.reading import reading
 
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.shape import REPLY_LEVEL, Shape
 from careveil.encrypted_training.step import Step
 from careveil.encrypted_training.summary import Summary
-from careveil.model.arrays import Floats
 
 _ROW_NOISE = 1e-4
 """More than the deviation of the noise in one row's term, where its values and the weights are about 1."""

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.learners import lbfgs
-from careveil.model.arrays import Floats
 
 _MEMORY = 10
 _LEAST_GAIN, _LEAST_SHARE = 0.005, 1e-5

@@ -6,10 +6,10 @@ remaining rows. So they are rounded to steps larger than one row moves them. Sca
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Rows, State, Total
 from careveil.learners.moments import describing
-from careveil.model.arrays import Floats
 from careveil.study import Study
 
 _STEPS_TO_A_DEVIATION = 8

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.shape import Shape
-from careveil.model.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.step import Examples
-from careveil.model.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import special
 
+from careveil.arrays import Floats, Indices
 from careveil.clinical.advice import Association
 from careveil.clinical.model_reports import FEWEST_SHOWN
 from careveil.ensembles.calibration import COVERAGE
 from careveil.features.inputs import Inputs
-from careveil.model.arrays import Floats, Indices
 
 
 def associations(inputs: Inputs, x: Floats, truth: Floats, patients: Indices) -> dict[str, Association]:

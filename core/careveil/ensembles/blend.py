@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from careveil.arrays import Floats, Indices
 from careveil.clinical.model_reports import FEWEST_SHOWN
 from careveil.ensembles.calibration import conformal_reach, effective_rows, platt
 from careveil.features.answers import Answer, Outcomes
-from careveil.model.arrays import Floats, Indices
 
 _FOLDS, _RESAMPLES = 5, 100
 _FIRMNESS = 6.0

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from careveil.model.arrays import Floats, Indices
+from careveil.arrays import Floats, Indices
 
 COVERAGE = 0.9
 

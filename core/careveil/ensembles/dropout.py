@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.model import Affine, Model
-from careveil.model.arrays import Floats
 from careveil.model.outputs import linked
 
 _RATE, _PASSES = 0.1, 30

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Indices
 from careveil.clinical.advice import Source
 from careveil.clinical.model_reports import Surrogates
 from careveil.clinical.reports import Doubt
@@ -19,7 +20,6 @@ from careveil.features.inputs import Inputs, inputs_of
 from careveil.features.population import Population
 from careveil.local.model import LocalModel
 from careveil.model import Model
-from careveil.model.arrays import Floats, Indices
 from careveil.study import Study
 
 _DISAGREEMENT, _UNSTEADY = 0.1, 0.02

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.clinical.model_reports import Performance, Surrogate
 from careveil.ensembles.association import associations
 from careveil.ensembles.blend import Blend, HeldOut
@@ -15,7 +16,6 @@ from careveil.explanations import surrogates
 from careveil.features import Matrix
 from careveil.features.answers import Outcomes, outcomes_of
 from careveil.local.training import train
-from careveil.model.arrays import Floats
 from careveil.study import Study
 
 

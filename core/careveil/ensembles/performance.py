@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.clinical.model_reports import FEWEST_SHOWN, Accuracy, CalibrationPoint, Performance, Subgroup
 from careveil.clinical.population import shown_groups
 from careveil.ensembles.blend import HeldOut, calibrating_rows
@@ -14,7 +15,6 @@ from careveil.ensembles.calibration import conformal_reach
 from careveil.features.answers import Answer
 from careveil.features.inputs import feature_numbers, inputs_of
 from careveil.learners.metrics import binary_figures
-from careveil.model.arrays import Floats
 from careveil.study import Study
 
 _CALIBRATION_POINTS = 10

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.clinical.advice import Explanation, Opinion, Reason
 from careveil.clinical.reports import Prediction
 from careveil.ensembles.ensemble import Asked, Ensemble, Member
@@ -12,7 +13,6 @@ from careveil.explanations import imitation, shapley
 from careveil.features.inputs import feature_numbers
 from careveil.local.model import LocalModel
 from careveil.model import Model
-from careveil.model.arrays import Floats
 
 
 class Reasons:

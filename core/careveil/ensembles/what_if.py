@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.ensembles.ensemble import Ensemble
-from careveil.model.arrays import Floats
 from careveil.study import Study
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.clinical.model_reports import Node, Surrogate, Surrogates
-from careveil.model.arrays import Floats
 
 
 def tree_values(node: Node, x: Floats) -> Floats:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from careveil.arrays import Floats, Indices
 from careveil.model import Affine, Forest, Model
-from careveil.model.arrays import Floats, Indices
 
 _MOST_ENUMERATED = 8
 _ORDERS = 8

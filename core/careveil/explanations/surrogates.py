@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.linear_model import orthogonal_mp
 from sklearn.tree import DecisionTreeRegressor
 
+from careveil.arrays import Floats
 from careveil.clinical.model_reports import Node, Surrogate, Surrogates, Term
 from careveil.explanations.imitation import linear_values, tree_values
 from careveil.features.answers import answers_of
 from careveil.features.inputs import Input, Inputs, bare_inputs, inputs_of
 from careveil.features.population import Population
 from careveil.model import Model
-from careveil.model.arrays import Floats
 
 _POINTS, _DEPTH, _TERMS = 2000, 3, 12
 _COARSE_TERMS = 5

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from careveil.arrays import Floats, Indices
 from careveil.extraction.substitutes import Split
 from careveil.model import Forest, Model, Output
-from careveil.model.arrays import Floats, Indices
 from careveil.model.outputs import split
 
 _LEADING_SHARE = 0.95

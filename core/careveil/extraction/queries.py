@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.model import Preprocessing
-from careveil.model.arrays import Floats
 
 Source = Callable[[int, np.random.Generator], Floats]
 """Gives up to that many rows, in the order in which they are asked."""

@@ -9,7 +9,7 @@ from scipy import linalg
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-from careveil.model.arrays import Floats
+from careveil.arrays import Floats
 
 Split = tuple[int, float]
 """A feature, and the cut point that it is compared with."""

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.extraction import likeness, queries, substitutes
 from careveil.extraction.findings import Findings, Point, exact_after
 from careveil.he.lowering import lower
 from careveil.he.protection import Protection
 from careveil.model import Forest, Model
-from careveil.model.arrays import Floats, numbers
+from careveil.model.arrays import numbers
 
 MOST_QUERIES = 10_000
 FEWEST_REAL_ROWS = 30

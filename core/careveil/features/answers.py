@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.features.matrix import Matrix, baseline_columns
-from careveil.model.arrays import Floats
 from careveil.study import Study, Target
 
 _LEAST_FOLLOWED = 0.05

@@ -5,8 +5,9 @@ import datetime
 import numpy as np
 import polars as pl
 
+from careveil.arrays import Floats, Ints
 from careveil.features.frames import HORIZON, INDEX_DATE, PATIENT, REASON, time_column
-from careveil.features.history import NEVER, Floats, History, Ints, moments, nearest
+from careveil.features.history import NEVER, History, moments, nearest
 from careveil.features.timeline import Facts, Timeline
 from careveil.features.values import values_of
 from careveil.study import Cohort, Feature, Study, Target, Variable

@@ -8,12 +8,9 @@ over the entries that a moment can see. An entry that is not yet known is in no 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.study import Feature
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 NEVER = 2**30
 """A day after all others; its negative is before all others."""

@@ -7,9 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from careveil import tables
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.features.frames import GENOME, HORIZON, PATIENT, time_column
-from careveil.features.history import Floats
 from careveil.features.values import Reader
 from careveil.features.visits import Visits
 from careveil.genomes.calls import Calls

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from careveil.arrays import Floats
 from careveil.features.inputs import Inputs, feature_numbers
-from careveil.model.arrays import Floats
 
 _STEPS = 6
 _LEAST_LIMIT, _LIMIT_WITHOUT_CORRELATIONS = 3.5, 6.0

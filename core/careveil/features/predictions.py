@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from careveil import tables
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.features.history import Floats
 from careveil.features.matrix import columns, encode
 from careveil.features.values import Reader
 from careveil.model import Output, Preprocessing

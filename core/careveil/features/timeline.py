@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from careveil.features.history import NEVER, Ints, moments
+from careveil.arrays import Ints
+from careveil.features.history import NEVER, moments
 from careveil.study.schema import BIRTH_YEAR
 
 

@@ -7,8 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from careveil import tables
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.features.history import Floats
 from careveil.study import Category, Variable
 from careveil.words import fold
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from careveil import tables
-from careveil.features.history import NEVER, Floats, History, Ints, moments, nearest
+from careveil.arrays import Floats, Ints
+from careveil.features.history import NEVER, History, moments, nearest
 from careveil.features.values import Reader
 from careveil.study import Feature, Study
 

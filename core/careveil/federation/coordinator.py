@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from careveil.arrays import Floats, Ints
 from careveil.errors import ConflictError, InputError, RefusedError
 from careveil.federation.fixed_point import from_fixed
 from careveil.federation.messages import Position
 from careveil.federation.plan import Plan
 from careveil.federation.stages import FINISHED, LocalStage, State, SumStage, Total
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 
 if TYPE_CHECKING:
     from careveil.model import Model

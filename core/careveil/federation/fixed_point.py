@@ -7,8 +7,7 @@ the noise, so it also removes the low bits by which floating-point noise can giv
 
 import numpy as np
 
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
+from careveil.arrays import Floats, Ints
 
 SCALE = 2.0**24
 MAX_ENTRY = 2.0**30

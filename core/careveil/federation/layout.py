@@ -8,9 +8,8 @@ from weakref import finalize
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.features import baseline_columns, columns
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
 
 

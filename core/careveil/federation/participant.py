@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.errors import InputError, RefusedError
 from careveil.federation.cohort import cohort_warnings, rows_of
 from careveil.federation.fixed_point import MAX_ENTRY, to_fixed
@@ -15,8 +16,7 @@ from careveil.federation.messages import Position
 from careveil.federation.plan import Plan
 from careveil.federation.stages import LocalStage, SumStage
 from careveil.privacy import randomness
-from careveil.privacy.clipping import Ints, clipped_sum
-from careveil.privacy.randomness import Floats
+from careveil.privacy.clipping import clipped_sum
 from careveil.privacy.sgd import PrivateSteps
 from careveil.privacy.svt import sparse_vector
 

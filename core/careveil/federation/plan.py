@@ -11,11 +11,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from careveil.aggregation import MAX_SITES
+from careveil.arrays import Floats
 from careveil.errors import InputError, RefusedError
 from careveil.federation.stages import LocalStage, Part, Recipe, Stage, State, SumStage
 from careveil.privacy import accounting
 from careveil.privacy.accounting import Release
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 SITES_WITHOUT_DP = 3

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.privacy.clipping import Patients, Terms
-from careveil.privacy.randomness import Floats
 from careveil.privacy.sgd import PrivateSteps
 
 if TYPE_CHECKING:

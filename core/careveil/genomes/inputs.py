@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.genomes.calls import (
     COPY_NUMBER,
     COPY_NUMBER_BITS,
@@ -15,9 +16,6 @@ from careveil.genomes.calls import (
     in_parts,
     levels_of,
 )
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 KINDS = ("copy_number", "mutation")
 SUMMARIES = {

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
+from careveil.arrays import Floats, Ints
 from careveil.genomes.calls import MUTATION, MUTATION_BITS, UNMUTATED, Calls, in_parts
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 
 Distances = Callable[[Ints, Ints], Floats]
 """Between each gene of one list and the gene at its place in another."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from careveil.arrays import Floats
 from careveil.errors import InputError, TooLargeError
 from careveil.he import serial
 from careveil.he.envelope import Envelope
@@ -11,7 +12,6 @@ from careveil.he.plan import Plan, read_plan
 from careveil.he.spec import Spec
 from careveil.he.weights import MOST_ENCRYPTED_WEIGHT_BYTES, ClearWeights, EncryptedWeights
 from careveil.model import Affine, file
-from careveil.model.arrays import Floats
 from careveil.wire import he_pb2 as wire
 from careveil.wire.reading import reading
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tenseal import sealapi
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.he import serial
 from careveil.he.circuit import Circuit
@@ -14,7 +15,6 @@ from careveil.he.envelope import Envelope
 from careveil.he.plan import write_plan
 from careveil.he.spec import Spec
 from careveil.he.tiling import pieces
-from careveil.model.arrays import Floats
 from careveil.wire.reading import reading
 
 

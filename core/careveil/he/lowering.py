@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from careveil.arrays import Floats, Indices
 from careveil.errors import RefusedError
 from careveil.he.protection import Protection
 from careveil.he.spec import Cuts, centre_and_reach
 from careveil.he.trees import lower_forest
 from careveil.model import Affine, Forest, Model, Square
-from careveil.model.arrays import Floats, Indices
 
 _LEAST_WINDOWS = 8
 _LEAST_ABSORBED = 2.0**-10

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.he.lowering import Lowered
-from careveil.model.arrays import Floats
 
 DEVIATIONS = 7
 """A normal variable passes this once in 4e11 draws, and a Laplace one passes twice this once in 4e8."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.he.tiling import power_of_two
 from careveil.model import Affine, Forest
-from careveil.model.arrays import Floats
 from careveil.model.thresholds import float32_at_most, float32_below
 
 _LEAST_LEAVES = 64

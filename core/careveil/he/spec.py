@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from careveil.arrays import Floats, Indices
 from careveil.he.envelope import Envelope
 from careveil.he.plan import Plan, read_plan, write_plan
 from careveil.model import Output, Preprocessing, file
-from careveil.model.arrays import Floats, Indices
 from careveil.study import Study
 from careveil.wire import he_pb2 as wire
 from careveil.wire.reading import reading

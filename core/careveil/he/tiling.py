@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from careveil.model.arrays import Indices
+from careveil.arrays import Indices
 
 
 def power_of_two(count: int) -> int:

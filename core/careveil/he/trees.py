@@ -10,11 +10,11 @@ import math
 import numpy as np
 from scipy import sparse
 
+from careveil.arrays import Floats, Indices
 from careveil.errors import RefusedError
 from careveil.he.protection import Protection, forest_generator, with_decoys, with_dummy_leaves
 from careveil.he.spec import Cuts
 from careveil.model import Affine, Forest, Preprocessing
-from careveil.model.arrays import Floats, Indices
 
 DEEPEST = 12
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from careveil.arrays import Floats, Indices
 from careveil.he.plan import Plan
 from careveil.he.ring import Ciphertext, Plaintext
 from careveil.he.tiling import Tiling
 from careveil.model import Affine
-from careveil.model.arrays import Floats, Indices
 
 MOST_ENCODED_BYTES = 1 << 30
 """What one circuit keeps of encoded weights. Any beyond that are encoded again for each block."""

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.shape import Shape
 from careveil.encrypted_training.step import Examples, Step
 from careveil.errors import InputError
@@ -26,7 +27,6 @@ from careveil.learners.moments import describing
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Outer, Patients, Terms
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 NAME = "bounded-logistic"

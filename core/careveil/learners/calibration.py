@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Dense, Terms
-from careveil.privacy.randomness import Floats
 
 _LEVER = 2.0
 """Under differential privacy a score counts as at most this many deviations from the middle."""

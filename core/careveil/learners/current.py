@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.layout import layout_of
 from careveil.learners.scaling import Scaling
 from careveil.model import Affine, Model, Preprocessing
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.lasso import shrunk, sparse_minimum
@@ -20,7 +21,6 @@ from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.accounting import gaussian_noise
 from careveil.privacy.clipping import Dense, Outer, Terms
-from careveil.privacy.randomness import Floats
 
 _MOST_CORRELATED_COLUMNS = 250
 # These were chosen on fifteen public and synthetic tables of 200 to 60,000 rows. Accuracy is flat around each.

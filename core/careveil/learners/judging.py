@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from careveil.arrays import Floats, Ints
 from careveil.features.answers import happened_by
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Rows
 from careveil.genomes.inputs import named_values
 from careveil.learners.metrics import Figures, binary_figures, class_figures, number_figures, number_terms
 from careveil.model import Model
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from careveil.privacy.randomness import Floats
+from careveil.arrays import Floats
 
 _MOST_TURNS = 3000
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from careveil.privacy.randomness import Floats
+from careveil.arrays import Floats
 
 
 def direction(

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.privacy.clipping import Binned, Terms
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 

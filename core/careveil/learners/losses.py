@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from careveil.privacy.randomness import Floats
+from careveil.arrays import Floats
 
 
 class Loss:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from careveil.privacy.randomness import Floats
+from careveil.arrays import Floats
 
 Figures = dict[str, Any]
 _CALIBRATION_BINS = 10

@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.federation.layout import Layout, layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
-from careveil.privacy.clipping import Dense, Ints, Terms
-from careveil.privacy.randomness import Floats
+from careveil.privacy.clipping import Dense, Terms
 from careveil.study import Study
 
 _USUAL_SPREAD = 0.36

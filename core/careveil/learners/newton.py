@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import FINISHED, Part, Rows, State, SumStage, Total
 from careveil.learners import lbfgs
@@ -19,7 +20,6 @@ from careveil.learners.lasso import shrunk, sparse_minimum
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Dense, Outer, Terms
-from careveil.privacy.randomness import Floats
 
 _MOST_HESSIAN_ENTRIES = 300_000
 _MOST_UNKNOWNS = 1500

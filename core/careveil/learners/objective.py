@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Rows, State
@@ -19,7 +20,6 @@ from careveil.learners.current import on_design
 from careveil.learners.life_table import follow_up
 from careveil.learners.losses import Loss
 from careveil.learners.scaling import Scaling
-from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
 
 _FOR_NUMBERS = {"svm": losses.SquaredTube, "median": losses.Median, "huber": losses.Huber}

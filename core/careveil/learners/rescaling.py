@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.stages import Rows, State, SumStage
 from careveil.learners.calibration import calibrating
 from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Patients
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 _MADE_UP_ROWS = 500

@@ -7,12 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from careveil.arrays import Floats, Ints
 from careveil.federation.layout import Layout, layout_of
 from careveil.federation.stages import Rows, State
 from careveil.model import Affine, Model, Output
 from careveil.model.chain import Layer
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 from careveil.study import Study, Target
 
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from careveil.arrays import Floats
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.judging import judged
 from careveil.learners.metrics import binary_figures, class_figures, number_figures, number_terms
 from careveil.model import Model
 from careveil.privacy.clipping import Binned, Dense, Terms
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 _REDRAWS = 30

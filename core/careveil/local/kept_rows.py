@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from careveil.model.arrays import Floats
+from careveil.arrays import Floats
 
 _BLOCK = 128
 """Rows that are compared at once. Their distances to all the kept rows stay in the processor's cache."""

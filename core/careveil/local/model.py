@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
+from careveil.arrays import Floats, Indices
 from careveil.errors import InputError
 from careveil.explanations import shapley
 from careveil.features.population import Population
 from careveil.local.kept_rows import KeptRows
 from careveil.model import Model
-from careveil.model.arrays import Floats, Indices
 
 Form = Literal["model", "rows", "skops"]
 

@@ -12,11 +12,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
+from careveil.arrays import Floats, Indices
 from careveil.clinical.model_reports import Trial
 from careveil.ensembles.calibration import platt
 from careveil.local.candidates import Candidate
 from careveil.local.model import scores_of
-from careveil.model.arrays import Floats, Indices
 
 FOLDS = 4
 _ROWS_TRIED = 2400

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from careveil.arrays import Floats, Indices
 from careveil.clinical.model_reports import Trial
 from careveil.features.answers import Answer, Outcomes, answers_of
 from careveil.features.inputs import feature_numbers, inputs_of
@@ -16,7 +17,6 @@ from careveil.local.kept_rows import KeptRows
 from careveil.local.model import Design, Estimator, Form, LocalModel, scores_of
 from careveil.local.selection import Examples
 from careveil.model import Affine, Model
-from careveil.model.arrays import Floats, Indices
 from careveil.study import Study
 
 FEWEST_PATIENTS = 20

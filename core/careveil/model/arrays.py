@@ -1,12 +1,10 @@
-"""The arrays that models are made of."""
+"""What a caller hands in, as the arrays that models are made of."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 
 def numbers(values: ArrayLike, what: str) -> Floats:

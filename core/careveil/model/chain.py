@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.model.arrays import Floats, numbers
+from careveil.model.arrays import numbers
 from careveil.model.forest import Forest
 from careveil.model.layers import Activation, Affine, LayerNorm, Square
 from careveil.model.outputs import Output, linked, predictions

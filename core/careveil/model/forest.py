@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from careveil.arrays import Floats, Indices
 from careveil.errors import InputError
-from careveil.model.arrays import Floats, Indices, finite, numbers
+from careveil.model.arrays import finite, numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import special
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.model.arrays import Floats
 
 Link = Literal["identity", "logistic", "cloglog", "probability", "margin"]
 

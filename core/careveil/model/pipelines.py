@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from careveil.arrays import Floats, Indices
 from careveil.errors import InputError
-from careveil.model.arrays import Floats, Indices
 from careveil.model.chain import Layer
 from careveil.model.forest import Forest
 from careveil.model.layers import Affine

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.model.arrays import Floats, finite, numbers
+from careveil.model.arrays import finite, numbers
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -7,8 +7,8 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.model.arrays import Floats
 from careveil.model.forest import Forest, Tree
 from careveil.model.outputs import Link
 from careveil.model.thresholds import float32_at_most

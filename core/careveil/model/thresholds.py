@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from careveil.model.arrays import Floats
+from careveil.arrays import Floats
 
 _SIGN = np.uint64(1 << 63)
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.model.arrays import Floats
 from careveil.model.chain import Bounds, Model, per_column
 from careveil.model.forest import Forest, Tree
 from careveil.model.outputs import Link, Output, numbered

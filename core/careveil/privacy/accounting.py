@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from careveil.privacy.randomness import Floats
+from careveil.arrays import Floats
 
 ORDERS: tuple[float, ...] = (*(n / 2 for n in range(4, 20)), *range(10, 33), 40, 48, 64, 128, 256, 1024)
 """The Renyi orders of every cost. Ledgers store costs at these orders, so they never change."""

@@ -13,9 +13,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from careveil.privacy.randomness import Floats
-
-Ints = NDArray[np.int64]
+from careveil.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.privacy.clipping import Patients
-from careveil.privacy.randomness import Floats, as_laplace, as_uniform
+from careveil.privacy.randomness import as_laplace, as_uniform
 
 
 def perturb(

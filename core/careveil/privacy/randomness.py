@@ -7,7 +7,8 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from careveil.arrays import Floats
+
 Shape = int | tuple[int, ...]
 
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
+from careveil.arrays import Floats, Ints
 from careveil.privacy import randomness
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 
 
 @dataclass(frozen=True)

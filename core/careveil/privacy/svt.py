@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from careveil.privacy.randomness import Floats, as_laplace, uniform
+from careveil.arrays import Floats
+from careveil.privacy.randomness import as_laplace, uniform
 from careveil.study.training import Svt
 
 _MOST_PASSES = 1000

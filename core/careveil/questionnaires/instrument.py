@@ -10,9 +10,8 @@ import yaml
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from careveil.arrays import Floats
 from careveil.errors import InputError, NotFoundError
-
-Floats = NDArray[np.float64]
 
 _RULES = Path(__file__).with_name("rules")
 

@@ -6,11 +6,11 @@ from itertools import combinations
 import numpy as np
 from sqlalchemy import Connection
 
+from careveil.arrays import Floats
 from careveil.clinical.advice import Advice, Effect, Option, Scenario
 from careveil.clinical.reports import Concern, Interval
 from careveil.ensembles import what_if
 from careveil.ensembles.fit import Fit
-from careveil.model.arrays import Floats
 from careveil_edge.advice.decisions import decisions_about, stands
 from careveil_edge.advice.record import PatientRecord
 from careveil_edge.predictions.forecasting import Scored

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from careveil import he, trust
+from careveil.arrays import Floats
 from careveil.errors import ConflictError, NotFoundError, QuotaError, RefusedError
 from careveil.model import Model
-from careveil.model.arrays import Floats, numbers
+from careveil.model.arrays import numbers
 from careveil.wire.federation_pb2 import Signed
 from careveil.wire.serving import AT_ONCE, MODEL_NAME
 from careveil.wire.serving_pb2 import CircuitOffer, KeyUpload, Listing

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.ensembles.ensemble import Ensemble
 from careveil.errors import NotFoundError
 from careveil.model import Output, Preprocessing
-from careveil.model.arrays import Floats
 from careveil.study import Study
 from careveil_edge.service import Edge
 

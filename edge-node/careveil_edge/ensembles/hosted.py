@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
+from careveil.arrays import Floats
 from careveil.ensembles.ensemble import Asked, Ensemble, Member
 from careveil.errors import ConflictError
 from careveil.features import columns
-from careveil.model.arrays import Floats
 from careveil.model.outputs import linked
 from careveil.service.database import upsert
 from careveil.study import Study

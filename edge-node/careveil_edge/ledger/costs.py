@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.privacy.accounting import ORDERS, epsilon_of
-from careveil.privacy.randomness import Floats
 
 _ORDERS = np.array(ORDERS, dtype=np.float64)
 

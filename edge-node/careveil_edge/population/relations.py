@@ -10,6 +10,7 @@ import polars as pl
 from scipy import special
 from sqlalchemy import func, select
 
+from careveil.arrays import Floats
 from careveil.clinical.issues import Rules
 from careveil.clinical.population import (
     Determinant,
@@ -23,7 +24,6 @@ from careveil.clinical.population import (
 )
 from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
 from careveil.features.answers import Answer, answers_of
-from careveil.features.history import Floats
 from careveil.features.inputs import inputs_of
 from careveil.features.population import Population
 from careveil.model import Model

@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats
 from careveil.clinical.issues import Issue, Rules
 from careveil.clinical.reports import Forecast, Prediction, Withheld
 from careveil.ensembles.blend import Blend
 from careveil.ensembles.ensemble import Asked, Combined, Ensemble
 from careveil.features import HORIZON, INDEX_DATE, PATIENT, REASON, REASONS, encode, from_facts
 from careveil.model import Model
-from careveil.model.arrays import Floats
 from careveil.study import Study, Target
 
 _WHY = REASONS | {"no_model": "The model is in the cloud, and has not answered for this patient."}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 from sqlalchemy import select
 
+from careveil.arrays import Floats
 from careveil.errors import InputError, NotFoundError
 from careveil.features import HORIZON, PATIENT, REASON, encode, from_facts
 from careveil.features.predictions import prediction_table
 from careveil.model import Model
-from careveil.model.arrays import Floats
 from careveil.model.outputs import predictions
 from careveil.study import Study
 from careveil_edge.encrypted.model import EncryptedModel

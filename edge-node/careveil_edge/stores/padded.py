@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection, insert, select
 
+from careveil.arrays import Floats
 from careveil.encrypted_training.owner import Owner
 from careveil.encrypted_training.step import Examples, Step
 from careveil.errors import ConflictError, NotFoundError, QuotaError, RefusedError
 from careveil.federation import Plan
 from careveil.learners import bounded
-from careveil.model.arrays import Floats
 from careveil_edge.service import Edge
 from careveil_edge.stores import mirror
 from careveil_edge.stores.changes import release

@@ -11,10 +11,10 @@ from careveil_cli.options import PATIENCE_SECONDS
 from careveil_cli.terminal import DIRECTORY, operator, say
 
 if TYPE_CHECKING:
+    from careveil.arrays import Floats
     from careveil.clinical.tumour import Weights
     from careveil.genomes.calls import Genomes
     from careveil.genomes.ranking import Described
-    from careveil.model.arrays import Floats
 
 _REFUSALS_SHOWN = 5
 

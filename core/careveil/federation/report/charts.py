@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from plotly.graph_objects import Figure
 
+from careveil.arrays import Floats
 from careveil.federation.report.comparison import Comparison
 from careveil.learners.judging import Judged, judged, row_figures
-from careveil.privacy.randomness import Floats
 
 _LINES = {
     "pooled": {"color": "#b9c2cc", "width": 7},

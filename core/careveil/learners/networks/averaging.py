@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.stages import LocalStage, Rows, State
 from careveil.learners.networks import batches
 from careveil.learners.networks.balance import row_weights, tilt
@@ -18,7 +19,6 @@ from careveil.learners.networks.layers import Network
 from careveil.learners.rescaling import rescaled
 from careveil.learners.scaling import Scaling
 from careveil.model import Affine, Model
-from careveil.privacy.randomness import Floats
 from careveil.privacy.sgd import PrivateSteps
 from careveil.study import Study
 from careveil.study.nonlinear import Network as Settings

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.stages import Rows
 from careveil.learners.objective import Objective, best_constants
 from careveil.learners.scaling import Scaling
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.privacy import randomness
-from careveil.privacy.clipping import Ints, Patients
-from careveil.privacy.randomness import Floats
+from careveil.privacy.clipping import Patients
 from careveil.privacy.sgd import PrivateSteps
 
 Singles = NDArray[np.float32]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from careveil import model
+from careveil.arrays import Floats
 from careveil.learners.networks.layers import Dense, Tensor
-from careveil.privacy.randomness import Floats
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.learners.networks import require_tensorflow
 from careveil.learners.networks.batches import Block
 from careveil.learners.networks.layers import Dropout, Network, Tensor
-from careveil.privacy.randomness import Floats
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # XLA does not use these operations, and TensorFlow announces them whatever the log level.

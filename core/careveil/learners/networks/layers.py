@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from careveil import model
+from careveil.arrays import Floats
 from careveil.errors import InputError
-from careveil.privacy.randomness import Floats
 
 Tensor = Any
 NORM_EPSILON = 1e-5

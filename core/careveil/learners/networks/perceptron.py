@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import State
@@ -15,7 +16,6 @@ from careveil.learners.networks.layers import Dense, Network, Norm, Relu, Square
 from careveil.learners.objective import Objective, best_constants
 from careveil.learners.scaling import Scaling
 from careveil.model import Affine, LayerNorm, Model
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 _LOG_ODDS_PER_MARGIN = 2.5

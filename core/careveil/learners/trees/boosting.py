@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.federation.stages import Rows, State
 from careveil.learners.current import same_variables
 from careveil.learners.objective import Objective, best_constants
@@ -12,7 +13,6 @@ from careveil.learners.rescaling import rescaled
 from careveil.learners.scaling import Scaling, outputs_of
 from careveil.learners.trees.ensemble import Ensemble
 from careveil.model import Forest, Model
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 
 

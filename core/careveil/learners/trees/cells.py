@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from careveil.arrays import Floats, Ints
 from careveil.federation.stages import Rows
-from careveil.privacy.clipping import Ints, Patients
-from careveil.privacy.randomness import Floats
+from careveil.privacy.clipping import Patients
 
 
 def shape_of(cuts: Floats) -> tuple[int, int]:

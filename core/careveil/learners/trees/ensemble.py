@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from careveil.arrays import Floats, Ints
 from careveil.federation.stages import Rows, State
 from careveil.model import Forest, Tree
-from careveil.privacy.clipping import Ints
-from careveil.privacy.randomness import Floats
 from careveil.study.nonlinear import Trees
 
 

@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 
 from careveil.aggregation import MAX_LENGTH
+from careveil.arrays import Floats, Ints
 from careveil.federation.layout import Layout, layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.trees.boosting import Boosting
 from careveil.learners.trees.cells import Cells, Histograms, shape_of
 from careveil.learners.trees.ensemble import Ensemble
-from careveil.privacy.clipping import Binned, Ints, Terms
-from careveil.privacy.randomness import Floats
+from careveil.privacy.clipping import Binned, Terms
 
 LEARNING_RATE = 0.1
 _LEAST_CURVATURE = 1.0

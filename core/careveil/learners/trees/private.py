@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from careveil.arrays import Floats
 from careveil.federation.layout import Layout, layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.scaling import Scaling
@@ -23,7 +24,6 @@ from careveil.learners.trees.boosting import Boosting
 from careveil.learners.trees.cells import Cells, Histograms, shape_of
 from careveil.learners.trees.ensemble import Ensemble
 from careveil.privacy.clipping import Binned, Terms
-from careveil.privacy.randomness import Floats
 
 LEARNING_RATE = 0.3
 _QUANTILES = 1.2 * ndtri(np.arange(1, 8) / 8)

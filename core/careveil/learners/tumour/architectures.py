@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from careveil.arrays import Floats
 from careveil.errors import InputError
 from careveil.federation.layout import layout_of
 from careveil.federation.stages import State
@@ -12,7 +13,6 @@ from careveil.learners.networks.convolution import Convolution, SideBySide
 from careveil.learners.networks.layers import Dense, Dropout, Network, Square, Trained
 from careveil.learners.objective import best_constants
 from careveil.learners.scaling import Scaling
-from careveil.privacy.randomness import Floats
 from careveil.study import Study
 from careveil.study.genome import Genome
 

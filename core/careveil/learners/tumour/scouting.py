@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from careveil.arrays import Floats, Ints
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.genomes import varscout
 from careveil.genomes.calls import Calls, in_parts, levels_of
 from careveil.genomes.inputs import gene_values
-from careveil.privacy.clipping import Dense, Ints, Sparse, Terms
-from careveil.privacy.randomness import Floats
+from careveil.privacy.clipping import Dense, Sparse, Terms
 from careveil.study.genome import Genome
 
 _CHANGES_CLIP = 10.0
