@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from careveil.model import Affine, Model
 
+_NEAR = 0.02
+
 WARNING = (
     "Quotas, decoys and blinded scores slow the extraction of a model and do not prevent it: features + 1 queries "
     "reveal a linear one. A site that chooses its queries cleverly needs fewer than the audit does, and sites that "
@@ -51,8 +53,9 @@ class Findings:
 
     @property
     def first_copy(self) -> Point | None:
-        """In the luckiest of the repeats. Where agreement levels off near a copy's, the median would allow too many."""
-        copies = [point for point in self.points if point.highest >= self.copy_agreement]
+        """One attempt is enough if the median is near, since agreement can level off there. If not, it was a fluke."""
+        least = self.copy_agreement
+        copies = [point for point in self.points if point.highest >= least and point.agreement >= least - _NEAR]
         return min(copies, key=lambda point: (point.queries, -point.highest), default=None)
 
     @property
@@ -71,7 +74,7 @@ class Findings:
     def verdict(self) -> str:
         copy = self.first_copy
         if copy is None:
-            best = max(point.highest for point in self.points)
+            best = max(point.agreement for point in self.points)
             most = max(point.queries for point in self.points)
             found = f"In {most:,} queries no substitute became a copy; the best had {best:.0%} agreement."
         else:

@@ -41,11 +41,11 @@ def test_blinding_slows_the_copy_and_does_not_prevent_it():
     assert findings.quota > audit(linear(), most_queries=10, repeats=1).quota
 
 
-def test_one_lucky_attempt_sets_the_quota():
+def test_one_attempt_sets_the_quota_where_agreement_levels_off_but_a_fluke_does_not():
     findings = audit(network(), most_queries=5, repeats=1)
     level = [
-        replace(findings.points[0], queries=count, agreement=0.94, highest=highest)
-        for count, highest in ((50, 0.94), (100, 0.96), (500, 0.94))
+        replace(findings.points[0], queries=count, agreement=median, highest=highest)
+        for count, median, highest in ((2, 0.6, 1), (50, 0.94, 0.94), (100, 0.94, 0.96), (500, 0.94, 0.94))
     ]
     assert replace(findings, points=tuple(level)).quota == 50
 
