@@ -2,17 +2,15 @@
 
 import base64
 import hashlib
-import ipaddress
 import secrets
 from dataclasses import dataclass, field
 from typing import Literal, Self, TypeVar
-from urllib.parse import urlsplit
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from google.protobuf.message import DecodeError, Message
 
-from careveil.errors import InputError, RefusedError
+from careveil.errors import InputError
 from careveil.wire.federation_pb2 import Invitation, Signed, SiteKeys, Succession
 
 M = TypeVar("M", bound=Message)
@@ -119,28 +117,3 @@ def invitation_from_text(text: str) -> Invitation:
     if {len(invitation.cloud_id), len(invitation.cloud_key), len(invitation.secret)} != {KEY_BYTES}:
         raise problem
     return invitation
-
-
-def is_protected(url: str) -> bool:
-    """Whether the network can neither read nor change what is sent to this address."""
-    try:
-        parts = urlsplit(url)
-        host = parts.hostname or ""
-        return (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and is_loopback(host))
-    except ValueError:
-        return False
-
-
-def check_cloud_address(url: str) -> None:
-    if not is_protected(url):
-        raise RefusedError(
-            f"a site talks to the cloud over HTTPS, or over HTTP on loopback, and {url} is neither; "
-            "set `url` under [cloud] in the cloud's settings.toml to its HTTPS address"
-        )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from careveil import trust
+from careveil.addresses import check_cloud_address
 from careveil.clinical import issues
 from careveil.concepts import files as concept_files
 from careveil.errors import CareveilError
@@ -251,7 +252,7 @@ def backups(folder, stack):
 
 def invitations(folder, stack):
     def read(content):
-        trust.check_cloud_address(trust.invitation_from_text(content.decode(errors="surrogateescape")).url)
+        check_cloud_address(trust.invitation_from_text(content.decode(errors="surrogateescape")).url)
 
     def read_fields(content):
         read(trust.invitation_to_text(trust.parse(Invitation, content)).encode())

@@ -14,10 +14,10 @@ def command(issuer: str, client: str, authority: Path | None) -> None:
 
     It takes a browser.
     """
+    from careveil.addresses import is_protected
     from careveil.service.provider import Provider
     from careveil.service.security_settings import SignInSettings
     from careveil.service.terminal_sign_in import ask_for_token
-    from careveil.trust import is_protected
 
     if not is_protected(issuer):
         raise click.BadParameter("it must be an HTTPS address, or HTTP on loopback", param_hint="ISSUER")

@@ -1,6 +1,6 @@
 """What `cloud check` looks at beyond what every service has."""
 
-from careveil import trust
+from careveil.addresses import check_cloud_address
 from careveil.service.checks import Checkup, direct_host
 from careveil.service.tls import authorities, certificates_in, check_certificate, refusal
 from careveil_cloud.jobs import broker
@@ -9,7 +9,7 @@ from careveil_cloud.service import Cloud
 
 def check_cloud(cloud: Cloud, checkup: Checkup) -> None:
     with checkup.trying("cloud"):
-        trust.check_cloud_address(cloud.settings.base_url)
+        check_cloud_address(cloud.settings.base_url)
     with checkup.trying("cloud"):
         _check_issuer(cloud, checkup)
     if (url := cloud.settings.jobs.broker_url) and (cause := broker.fault(cloud)):

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Connection, delete, select, update
 
 from careveil import trust
+from careveil.addresses import check_cloud_address
 from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError
 from careveil.service.database import put_row
 from careveil.service.settings import NODE_NAME
@@ -41,7 +42,7 @@ def invite(cloud: Cloud, site: str, user: str, lifetime: timedelta = timedelta(d
     """
     if not re.fullmatch(NODE_NAME, site):
         raise InputError(f'a site\'s name is 1 to 63 small letters, digits and hyphens, found "{site}"')
-    trust.check_cloud_address(cloud.settings.base_url)
+    check_cloud_address(cloud.settings.base_url)
     secret = secrets.token_bytes(trust.KEY_BYTES)
     invitation = Invitation(url=cloud.settings.base_url, site=site, secret=secret, cloud_id=cloud.id)
     if cloud.settings.tls_authority:

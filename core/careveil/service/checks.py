@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from cryptography import x509
 from sqlalchemy import Connection, func, select
 
+from careveil.addresses import is_loopback
 from careveil.errors import CareveilError, InputError
 from careveil.files import read_key
 from careveil.service.base import Service, StoringService
@@ -24,7 +25,6 @@ from careveil.service.provider import Provider
 from careveil.service.revisions import newest_revision, schema_revision
 from careveil.service.settings import FILE_NAME, NodeSettings, Section, ServiceSettings, read_sections
 from careveil.service.tls import authorities, check_certificate, refusal
-from careveil.trust import is_loopback
 
 LEAST_FREE_BYTES = 2**30
 CERTIFICATE_NOTICE = timedelta(days=30)

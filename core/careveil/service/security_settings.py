@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
-from careveil.trust import is_protected
+from careveil.addresses import is_protected
 
 _URL = r"^https?://\S+$"
 _TOPIC = r"^[A-Za-z0-9._-]{1,249}$"

@@ -1,8 +1,8 @@
 """What `site check` looks at in the edge node, beyond what every service has."""
 
+from careveil.addresses import check_cloud_address
 from careveil.service.checks import Checkup
 from careveil.service.tls import authorities
-from careveil.trust import check_cloud_address
 from careveil_edge.service import Edge
 from careveil_edge.training import news
 from careveil_edge.uplink.client import NotJoinedError

@@ -14,6 +14,7 @@ import httpx
 from sqlalchemy import Connection
 
 from careveil import trust
+from careveil.addresses import check_cloud_address
 from careveil.errors import CareveilError, ConflictError, InputError, RefusedError
 from careveil.service.client import checked, unanswered
 from careveil.service.tls import authorities
@@ -118,7 +119,7 @@ class Uplink:
         """
         cloud = to or self.membership
         url = self._url_of(cloud)
-        trust.check_cloud_address(url)
+        check_cloud_address(url)
         digest = hashlib.sha256(body).hexdigest()
         with self._edge.database.write() as connection:
             if first is not None:

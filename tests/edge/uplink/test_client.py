@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from werkzeug.serving import make_server
 
+from careveil.addresses import check_cloud_address
 from careveil.errors import RefusedError, UnavailableError
-from careveil.trust import check_cloud_address
 from careveil_cloud.sites.enrolment import invite
 from careveil_edge.service import Edge
 from careveil_edge.uplink.client import connect

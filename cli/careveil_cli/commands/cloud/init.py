@@ -31,9 +31,9 @@ def command(
     """
     from urllib.parse import urlsplit
 
+    from careveil.addresses import is_protected
     from careveil.errors import InputError
     from careveil.files import write_private
-    from careveil.trust import is_protected
     from careveil_cli.nodes import free_ports, init_cloud
 
     try:
