@@ -9,13 +9,13 @@ import polars as pl
 from careveil.arrays import Floats
 from careveil.features import encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import amended, draw_held_out, participants, simulate
+from careveil.federation.simulation import draw_held_out, participants, simulate_run
 from careveil.genomes.calls import COPY_NUMBERS, IMPACTS, UNMUTATED, Genomes
 from careveil.genomes.ranking import inputs_for
 from careveil.genomes.reading import Reading
 from careveil.genomes.studies import draft_study, training_frame
 from careveil.model import Model
-from careveil.study import Study
+from careveil.study import Study, amended
 
 
 def synthetic(samples: int, genes: int, sites: int, seed: int = 0) -> Reading:
@@ -46,7 +46,7 @@ def varied(study: Study, network: dict[str, Any], **learner: Any) -> Study:
 def trained(study: Study, frame: pl.DataFrame, sites: int = 1) -> Model:
     """By a simulated run, with the rows dealt out to so many sites."""
     matrices = [encode(study, frame.gather_every(sites, first)) for first in range(sites)]
-    return simulate(participants(plan_for(study), matrices, draw_held_out(matrices, study.learner.holdout))).model
+    return simulate_run(participants(plan_for(study), matrices, draw_held_out(matrices, study.learner.holdout))).model
 
 
 @cache

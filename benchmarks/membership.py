@@ -30,11 +30,11 @@ from careveil.federation.fixed_point import from_fixed
 from careveil.federation.layout import layout_of
 from careveil.federation.messages import Position
 from careveil.federation.participant import Contribution, Participant
-from careveil.federation.simulation import amended, draw_held_out, participants, simulate
+from careveil.federation.simulation import draw_held_out, participants, simulate_run
 from careveil.model import Model
 from careveil.practice import practice_tables
 from careveil.privacy import randomness
-from careveil.study import Study, parse_study
+from careveil.study import Study, amended, parse_study
 
 CONFIDENCE = 0.95
 _CANARY_ROWS = 5
@@ -125,7 +125,7 @@ class Experiment:
         self._held_out = draw_held_out(self._matrices, study.learner.holdout)
         self._sites = participants(self.plan, self._matrices, self._held_out)
         with noise_times(0):
-            self._usual = simulate(self._sites).model
+            self._usual = simulate_run(self._sites).model
 
     def proofs(self, runs: int, delta: float, chance: np.random.Generator) -> tuple[Proof, Proof]:
         """What the model's user can prove, and what the cloud can."""
@@ -147,7 +147,7 @@ class Experiment:
         held_out = np.pad(self._held_out[0], (0, _CANARY_ROWS))
         holding, (without, *others) = Participant(self.plan, with_canary, held_out=held_out), self._sites
         sites = [_Watched(site) for site in (holding if planted else without, *others)]
-        model = simulate(sites).model
+        model = simulate_run(sites).model
         return self._leaning(model, with_canary), self._likelihood(sites, holding)
 
     def _leaning(self, model: Model, with_canary: Matrix) -> float:

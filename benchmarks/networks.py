@@ -23,7 +23,7 @@ from careveil.aggregation import Aggregation, LocalSums
 from careveil.errors import CareveilError
 from careveil.features import encode
 from careveil.federation import Coordinator, plan_for
-from careveil.federation.simulation import participants, simulate
+from careveil.federation.simulation import participants, simulate_run
 from careveil.learners.networks import batches
 from careveil.learners.networks.descent import Adam, descend
 from careveil.learners.networks.perceptron import Perceptron
@@ -106,7 +106,7 @@ def job_rows(rounds: int) -> Iterator[tuple[str, str]]:
 
     start = time.process_time()
     matrices, held_out = [encode(study, frame) for frame in frames], [np.arange(rows) % 5 == 0 for rows in COUNTIES]
-    run = simulate(participants(plan_for(study), matrices, held_out), watch=time_bare_round)
+    run = simulate_run(participants(plan_for(study), matrices, held_out), watch=time_bare_round)
     whole, bare = time.process_time() - start - sum(bare_rounds), float(np.mean(bare_rounds))
     fresh = county(100_000, 9)
     yield "The job: tables to validated model, all four sites and the coordinator in one process", duration(whole)

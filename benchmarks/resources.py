@@ -26,10 +26,9 @@ import psutil
 
 from benchmarks.encrypted_models import square_network, wdbc
 from benchmarks.report import print_table, size
-from careveil.federation.simulation import amended
 from careveil.roles import Role
 from careveil.service.settings import write_settings
-from careveil.study import read_study
+from careveil.study import amended, read_study
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import HOSPITALS, Patient
 from careveil_cli.demo.hospital import DemoHospital

@@ -11,9 +11,9 @@ from werkzeug import Request, Response
 
 from careveil.features import PATIENT, encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import amended, participants, simulate
+from careveil.federation.simulation import participants, simulate_run
 from careveil.model import Model
-from careveil.study import parse_study
+from careveil.study import amended, parse_study
 from careveil.trust import RequestSignature
 from careveil.wire.federation_pb2 import Turn
 from careveil_cloud.registry import models
@@ -65,7 +65,7 @@ def load(edge, study, frame):
 
 
 def simulated(study, frames):
-    return simulate(participants(plan_for(study), [encode(study, frame) for frame in frames])).model
+    return simulate_run(participants(plan_for(study), [encode(study, frame) for frame in frames])).model
 
 
 def read(service, query, *arguments, **options):

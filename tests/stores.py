@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import select
 
-from careveil.federation.simulation import amended
+from careveil.study import amended
 from careveil_cloud.stores.tables import store_blocks
 from careveil_edge import worker
 from careveil_edge.stores import mirror, rows

@@ -18,9 +18,8 @@ from sqlalchemy import func, select
 from benchmarks.interfaces.costs import Cost, requests
 from benchmarks.interfaces.rows import Bench, shared
 from benchmarks.serving import COMMAND
-from careveil.federation.simulation import amended
 from careveil.roles import Role
-from careveil.study import read_study
+from careveil.study import amended, read_study
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import HOSPITALS, Patient, make_cohort
 from careveil_cli.nodes import SITE_SERVICES, free_ports, init_cloud, init_site

@@ -17,9 +17,8 @@ from benchmarks.report import duration
 from careveil.encrypted_training.design import Kind
 from careveil.features import Matrix
 from careveil.features.answers import outcomes_of
-from careveil.federation.simulation import amended
 from careveil.local import training
-from careveil.study import Study
+from careveil.study import Study, amended
 from tests.core.ensembles.trials import swog, usable
 from tests.core.federation.runs import rows_at
 from tests.core.learners.public_cohorts import ROTTERDAM, federated, table

@@ -14,8 +14,7 @@ from benchmarks.networks import COUNTIES, study_of
 from benchmarks.papers.rows import Row, print_rows
 from benchmarks.report import duration
 from careveil.features import Matrix, encode
-from careveil.federation.simulation import amended
-from careveil.study import Study
+from careveil.study import Study, amended
 from tests.core.federation.runs import rows_at
 from tests.core.learners.public_cohorts import BRFSS, federated, table
 

@@ -16,8 +16,8 @@ from careveil import Model
 from careveil.arrays import Floats
 from careveil.features import Matrix, encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import amended, participants, simulate
-from careveil.study import Study
+from careveil.federation.simulation import participants, simulate_run
+from careveil.study import Study, amended
 from tests.core.federation.runs import rows_at
 from tests.core.learners.public_cohorts import cleveland
 
@@ -30,9 +30,9 @@ def trained(study: Study, matrix: Matrix, folds: int) -> Model:
         plan, chosen = plan_for(amended(study, learner={"holdout": 1 / folds})), []
         for _, judged in StratifiedKFold(folds, shuffle=True, random_state=0).split(matrix.x, matrix.y):
             held_out = np.isin(np.arange(len(matrix.x)), judged)
-            chosen.append(simulate(participants(plan, [matrix], [held_out])).results["chosen_round"])
+            chosen.append(simulate_run(participants(plan, [matrix], [held_out])).results["chosen_round"])
         study = amended(study, learner={"rounds": max(1, round(np.mean(chosen)))})
-    return simulate(participants(plan_for(study), [matrix])).model
+    return simulate_run(participants(plan_for(study), [matrix])).model
 
 
 def compared(x: Floats, y: Floats, hidden: int, splits: int, folds: int) -> Iterator[Row]:

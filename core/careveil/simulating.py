@@ -17,7 +17,7 @@ from careveil.features import PATIENT, Matrix, encode
 from careveil.federation import plan_for, simulation
 from careveil.learners.judging import exact_figures
 from careveil.model import Model
-from careveil.study import Study, read_study
+from careveil.study import Study, amended, read_study
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def simulate(
     matrices, ids = zip(*read.values(), strict=True)
     held: list[NDArray[np.bool_]] = simulation.draw_held_out(matrices, study.learner.holdout, ids)
     group = simulation.participants(plan, matrices, held)
-    run = simulation.simulate(group, start, lambda it: watch(it.stage, it.position.round / len(plan.rounds)))
+    run = simulation.simulate_run(group, start, lambda it: watch(it.stage, it.position.round / len(plan.rounds)))
     for name, site in zip(read, group, strict=True):
         for warning in site.warnings:
             tell(f"{name}: {warning}")
@@ -89,7 +89,7 @@ def _amended(
         wanted = "holdout" in study.learner.model_fields_set or (learner or study.learner.name) in ("lr-mlp", "svm-mlp")
         holdout = study.learner.holdout if wanted else 0
     privacy: dict[str, Any] = {} if epsilon is None else {"epsilon": None if epsilon == "none" else epsilon}
-    return simulation.amended(
+    return amended(
         study,
         learner={"holdout": holdout} | ({"name": learner} if learner else {}),
         privacy=privacy | ({"aggregation": aggregation} if aggregation else {}),

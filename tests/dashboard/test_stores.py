@@ -1,5 +1,5 @@
-from careveil.federation.simulation import amended
 from careveil.roles import Role
+from careveil.study import amended
 from careveil_cloud.sites.enrolment import invite
 from careveil_edge.stores import loop, training, uploading
 from tests.consortium import load, table

@@ -20,7 +20,7 @@ from careveil.facts import Batch, Consent, Fact, Merge, Record
 from careveil.features import encode
 from careveil.federation import plan_for
 from careveil.federation.coordinator import Coordinator
-from careveil.federation.simulation import participants, simulate
+from careveil.federation.simulation import participants, simulate_run
 from careveil.genomes.packing import upload_of
 from careveil.roles import Role
 from careveil.service.client import checked
@@ -285,7 +285,7 @@ def _rounds(folder, stack, study):
     hear(asked[0])
     task, plan = Task.FromString(Instruction.FromString(asked[1]).task), plan_for(study)
     terms, seen = rounds._terms(task, rounds._read_position()), [Coordinator.start(plan)]
-    simulate(participants(plan, [encode(study, table(name, 30)) for name in "abc"]), watch=seen.append)
+    simulate_run(participants(plan, [encode(study, table(name, 30)) for name in "abc"]), watch=seen.append)
     name = study.learner.name
     yield f"{name}-instruction", _from_now(stack, both.edge, hear), asked[1:]
     yield f"{name}-request", hear_request, [*{it.stage: it.request() for it in seen if not it.done}.values()]

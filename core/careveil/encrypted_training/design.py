@@ -16,13 +16,12 @@ from careveil.encrypted_training.summary import Summary
 from careveil.errors import InputError
 from careveil.features import Matrix
 from careveil.federation.layout import layout_of
-from careveil.federation.simulation import amended
 from careveil.federation.stages import Rows, State
 from careveil.learners.scaling import Scaling
 from careveil.learners.statistics import cohort_statistics
 from careveil.model import Affine, Model, Square
 from careveil.privacy.clipping import Patients
-from careveil.study import Study
+from careveil.study import Study, amended
 
 Kind = Literal["linear", "mlp"]
 

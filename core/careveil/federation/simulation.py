@@ -1,4 +1,7 @@
-"""A whole run in one process, through the code that the services use."""
+"""A whole run in one process, from matrices, through the code that the services use.
+
+`careveil.simulate` is the way in for a study's file and tables.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,15 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from careveil.aggregation import LocalSums
-from careveil.errors import InputError, problems_in
 from careveil.federation.cohort import keyed_share
 from careveil.federation.coordinator import Coordinator
 from careveil.federation.participant import Participant
 from careveil.federation.plan import Plan
-from careveil.study import Study
 
 if TYPE_CHECKING:
     from careveil.features import Matrix
@@ -22,21 +22,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Simulated:
+class SimulatedRun:
     model: "Model"
     rounds: int
     results: dict[str, Any]
     bytes_sent: int
     """By all sites together."""
-
-
-def amended(study: Study, **sections: dict[str, Any]) -> Study:
-    """The study with some settings changed, as in `amended(study, privacy={"epsilon": 1})`."""
-    fields = study.model_dump(exclude_unset=True)
-    try:
-        return Study.model_validate(fields | {name: fields.get(name, {}) | values for name, values in sections.items()})
-    except ValidationError as error:
-        raise InputError(problems_in(error)) from None
 
 
 def draw_held_out(
@@ -68,9 +59,9 @@ def participants(
     return [Participant(plan, matrix, held_out=held_out[n] if held_out else None) for n, matrix in enumerate(matrices)]
 
 
-def simulate(
+def simulate_run(
     sites: Sequence[Participant], current: "Model | None" = None, watch: Callable[[Coordinator], None] | None = None
-) -> Simulated:
+) -> SimulatedRun:
     """Run the sites' plan to its end. `watch` sees the coordinator after each sum."""
     plan = sites[0].plan
     coordinator, sums, used = (
@@ -89,4 +80,4 @@ def simulate(
         coordinator = coordinator.advance(total, len(sites))
         if watch is not None:
             watch(coordinator)
-    return Simulated(coordinator.model(), sums.rounds, coordinator.results(), sums.bytes_sent)
+    return SimulatedRun(coordinator.model(), sums.rounds, coordinator.results(), sums.bytes_sent)

@@ -1,5 +1,6 @@
 """A study is data: one file names the cohort, the features, the targets, the learner and the privacy budget."""
 
+from careveil.study.amending import amended
 from careveil.study.reading import parse_study, read_study, ready_studies
 from careveil.study.schema import Cohort, Study
 from careveil.study.training import Learner, Privacy
@@ -15,6 +16,7 @@ __all__ = [
     "Study",
     "Target",
     "Variable",
+    "amended",
     "dump_study",
     "json_schema",
     "parse_study",

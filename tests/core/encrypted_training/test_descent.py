@@ -21,8 +21,7 @@ from careveil.encrypted_training.step import Examples, Step
 from careveil.encrypted_training.summary import Summary
 from careveil.errors import InputError, RefusedError
 from careveil.features import encode
-from careveil.federation.simulation import amended
-from careveil.study import Study, parse_study
+from careveil.study import Study, amended, parse_study
 from tests.core.learners.public_cohorts import heart, pooled
 
 STUDY = parse_study("""

@@ -7,7 +7,7 @@ from careveil.ensembles.ensemble import Ensemble, Member
 from careveil.ensembles.fitting import fit
 from careveil.features import encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import participants, simulate
+from careveil.federation.simulation import participants, simulate_run
 from careveil.study import parse_study
 from tests.core.federation.runs import rows_at
 from tests.core.learners.public_cohorts import table
@@ -69,7 +69,7 @@ def consortium(study, matrix, site_of, random, fitted=True):
     """Each site's ensemble after one federated run, with the study's own share of patients held out."""
     sites = [rows_at(matrix, site_of == site) for site in range(SITES)]
     held_out = [(random.random(site.patients.max() + 1) < study.learner.holdout)[site.patients] for site in sites]
-    given = [Member(f"{study.name}/1", simulate(participants(plan_for(study), sites, held_out)).model)]
+    given = [Member(f"{study.name}/1", simulate_run(participants(plan_for(study), sites, held_out)).model)]
     if not fitted:
         return [Ensemble(study, tuple(given))] * SITES
     return [fit(study, given, site, held).ensemble(study, given) for site, held in zip(sites, held_out, strict=True)]

@@ -10,7 +10,8 @@ from careveil.errors import ConflictError, InputError, RefusedError
 from careveil.features import encode
 from careveil.federation import Coordinator, Participant, plan_for
 from careveil.federation.messages import Position
-from careveil.federation.simulation import amended, simulate
+from careveil.federation.simulation import simulate_run
+from careveil.study import amended
 from tests.core.federation.runs import cohort, dealt, finished, rows_at, seeded_noise, steps, study_of, trained  # noqa: F401
 
 STUDY = study_of("ill", "later", holdout=0.1)
@@ -72,7 +73,7 @@ def test_without_privacy_a_round_is_never_repeated_with_fewer_sites():
 def test_a_site_with_poor_data_warns_its_admin_and_spoils_no_model(change, warning, epsilon):
     study = amended(STUDY, privacy={"epsilon": epsilon})
     poor = Participant(plan_for(study), encode(study, change(cohort(60, seed=2)), strict=False))
-    assert_good(simulate([*dealt(study, FRAME), poor]).model)
+    assert_good(simulate_run([*dealt(study, FRAME), poor]).model)
     assert any(warning in each for each in poor.warnings)
 
 
@@ -114,7 +115,7 @@ def test_a_model_of_other_targets_is_no_starting_point():
 @pytest.mark.parametrize("aggregation", ["masked", "ckks"])
 def test_a_simulation_gives_the_model_of_plain_sums(aggregation):
     study = study_of("ill", epsilon=None, privacy={"aggregation": aggregation})
-    assert simulate(dealt(study, FRAME)).model.to_bytes() == trained(study, FRAME).to_bytes()
+    assert simulate_run(dealt(study, FRAME)).model.to_bytes() == trained(study, FRAME).to_bytes()
 
 
 def test_requests_leave_out_the_coordinators_own_state():

@@ -3,8 +3,8 @@
 from functools import cache
 
 from benchmarks.genomes import synthetic, trained, varied
-from careveil.federation.simulation import amended
 from careveil.genomes.studies import draft_study, training_frame
+from careveil.study import amended
 from tests.needs import need_module
 
 GENES, SITES = 240, 4

@@ -9,8 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from careveil.drafting import draft_study
 from careveil.features import encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import amended, participants, simulate
-from careveil.study import parse_study
+from careveil.federation.simulation import participants, simulate_run
+from careveil.study import amended, parse_study
 from careveil.tables import read_table
 from tests.core.federation.runs import rows_at
 from tests.needs import public_file
@@ -58,7 +58,7 @@ def pooled(estimator):
 
 def federated(study, matrix, site_of, **privacy):
     plan = plan_for(amended(study, privacy=privacy))
-    return simulate(participants(plan, [rows_at(matrix, site_of == site) for site in np.unique(site_of)]))
+    return simulate_run(participants(plan, [rows_at(matrix, site_of == site) for site in np.unique(site_of)]))
 
 
 def cross_validated(matrix, fit, seed=0):

@@ -6,7 +6,7 @@ from benchmarks.genomes import trained, varied
 from careveil.errors import InputError
 from careveil.features import GENOME, PATIENT, encode
 from careveil.federation import Coordinator, plan_for
-from careveil.federation.simulation import amended, draw_held_out, participants, simulate
+from careveil.federation.simulation import draw_held_out, participants, simulate_run
 from careveil.genomes.calls import COPY_NUMBER, MUTATION
 from careveil.genomes.ranking import inputs_for
 from careveil.genomes.selector import VarScout
@@ -15,7 +15,7 @@ from careveil.learners.judging import exact_figures
 from careveil.learners.networks.convolution import Convolution, SideBySide
 from careveil.learners.networks.layers import Dense, Dropout, Network, Square
 from careveil.privacy import randomness
-from careveil.study import dump_study, parse_study
+from careveil.study import amended, dump_study, parse_study
 from tests.core.federation.runs import seeded_noise  # noqa: F401
 from tests.core.genomes.models import SITES, cohort, model_of, study_for
 from tests.needs import need_module
@@ -50,7 +50,7 @@ def test_the_papers_recipe_across_sites_with_validation():
     study = varied(study_for(recipe="paper"), {"epochs": 5}, holdout=0.2)
     matrices = [encode(study, training_frame(study, cohort(120, seed))) for seed in (2, 3, 4)]
     sites = participants(plan_for(study), matrices, draw_held_out(matrices, 0.2))
-    run = simulate(sites)
+    run = simulate_run(sites)
     assert list(map(str, run.model.layers)) == ["Affine 56 -> 48", "Square", "Affine 48 -> 4"]
     assert accuracy(run.model) > 0.85
     exact = [exact_figures(run.model, site.held_out)["site"] for site in sites]
@@ -62,7 +62,7 @@ def test_private_training_with_a_site_that_has_no_genomes():
     need_module("tensorflow")
     study = study_for(recipe="private")
     frame = training_frame(study, cohort(3000))
-    run = simulate(participants(plan_for(study), [encode(study, each) for each in (frame, frame.clear())]))
+    run = simulate_run(participants(plan_for(study), [encode(study, each) for each in (frame, frame.clear())]))
     assert plan_for(study).epsilon <= 3
     assert accuracy(run.model) > 0.7
 

@@ -8,7 +8,7 @@ import pytest
 from careveil.concepts import catalogue
 from careveil.features import FACT_SCHEMA, baseline_columns, encode, from_facts
 from careveil.federation import plan_for
-from careveil.federation.simulation import participants, simulate
+from careveil.federation.simulation import participants, simulate_run
 from careveil.questionnaires import find_instrument
 from careveil.study import read_study, ready_studies
 from careveil_cli.demo.cohort import HOSPITALS, make_cohort
@@ -41,7 +41,7 @@ def test_the_private_quality_of_life_model_beats_carrying_the_score_forward():
     study = read_study("quality-of-life")
     sites = participants(plan_for(study), [synthetic_matrix(study, hospital) for hospital in HOSPITALS])
     unseen = synthetic_matrix(study, dataclasses.replace(HOSPITALS[0], seed=99))
-    model = simulate(sites).model.predict(unseen.x) - unseen.y
+    model = simulate_run(sites).model.predict(unseen.x) - unseen.y
     carried = unseen.x[:, baseline_columns(study)] - unseen.y
     assert np.nanmean(np.abs(model)) < np.nanmean(np.abs(carried))
     assert np.nanmean(model**2) < 0.9 * np.nanmean(carried**2)
@@ -51,6 +51,6 @@ def test_the_private_quality_of_life_model_beats_carrying_the_score_forward():
 def test_a_ready_study_trains_privately_and_answers_for_every_target(name):
     study = read_study(name)
     matrices = [synthetic_matrix(study, hospital, size=40) for hospital in HOSPITALS]
-    model = simulate(participants(plan_for(study), matrices)).model
+    model = simulate_run(participants(plan_for(study), matrices)).model
     assert model.width == sum(len(target.times or [None]) for target in study.targets.values())
     assert np.isfinite(model.probabilities(np.full(len(model.bounds[0]), np.nan))).all()

@@ -4,9 +4,8 @@ import pytest
 from sqlalchemy import select, update
 
 from careveil.errors import UnavailableError
-from careveil.federation.simulation import amended
 from careveil.roles import Role
-from careveil.study import dump_study
+from careveil.study import amended, dump_study
 from careveil_edge.stores import loop
 from careveil_edge.stores.tables import stores, uploads
 from tests.consortium import load, table

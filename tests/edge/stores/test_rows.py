@@ -8,7 +8,7 @@ from sqlalchemy import update
 from careveil.encrypted_training.step import Step
 from careveil.errors import ConflictError, UnavailableError
 from careveil.facts import Consent, Merge
-from careveil.federation.simulation import amended
+from careveil.study import amended
 from careveil_edge.jobs.tables import jobs
 from careveil_edge.records import patients, rights
 from careveil_edge.records.training import held_out

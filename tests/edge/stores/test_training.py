@@ -13,9 +13,8 @@ from careveil.encrypted_training.acceptance import run
 from careveil.encrypted_training.summary import Summary
 from careveil.errors import ConflictError, InputError, NotFoundError, QuotaError, RefusedError
 from careveil.features import encode
-from careveil.federation.simulation import amended
 from careveil.model import Model
-from careveil.study import parse_study
+from careveil.study import amended, parse_study
 from careveil_cloud.inference import key_sets
 from careveil_cloud.jobs.tables import jobs
 from careveil_cloud.registry import models

@@ -10,11 +10,11 @@ from careveil.features import Matrix
 from careveil.federation.coordinator import Coordinator
 from careveil.federation.participant import Participant
 from careveil.federation.plan import Plan, plan_for
-from careveil.federation.simulation import amended, draw_held_out, participants, pooled, simulate
+from careveil.federation.simulation import draw_held_out, participants, pooled, simulate_run
 from careveil.federation.stages import Rows
 from careveil.learners.judging import exact_figures
 from careveil.model import Model
-from careveil.study import Learner, Privacy, Study
+from careveil.study import Learner, Privacy, Study, amended
 
 _MOST_SNAPSHOTS = 40
 
@@ -73,7 +73,7 @@ def compare(
                 if coordinator.number % spacing == 0:
                     snapshots[coordinator.number - 1] = coordinator.model()
 
-        run = simulate(group, watch=watch)
+        run = simulate_run(group, watch=watch)
         advance()
         return Trained(name, way, run.model, run.rounds, snapshots | {run.rounds: run.model})
 

@@ -11,8 +11,8 @@ from careveil import Model, he
 from careveil.errors import CareveilError, InputError, RefusedError
 from careveil.features import encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import amended
 from careveil.learners import networks
+from careveil.study import amended
 from tests.core.ensembles.trials import swog
 from tests.core.federation.runs import answers, cohort, dealt, finished, seeded_noise, steps, study_of, trained  # noqa: F401
 from tests.core.learners.figures import figures

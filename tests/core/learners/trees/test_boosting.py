@@ -9,9 +9,9 @@ from careveil import Model, he
 from careveil.errors import InputError
 from careveil.features import encode
 from careveil.federation import plan_for
-from careveil.federation.simulation import amended
 from careveil.learners.trees.boosting import Boosting
 from careveil.privacy.clipping import clipped_sum
+from careveil.study import amended
 from tests.core.federation.runs import cohort, dealt, finished, seeded_noise, steps, study_of, trained  # noqa: F401
 from tests.core.learners.figures import figures
 from tests.core.learners.public_cohorts import cross_validated, federated_fit, heart
