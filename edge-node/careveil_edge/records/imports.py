@@ -25,7 +25,7 @@ _UNNAMED = "row-"
 def enclosed_study(parquet: bytes) -> Study | None:
     try:
         text = pl.read_parquet_metadata(io.BytesIO(parquet)).get("careveil.study")
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None  # `import_table` says what is wrong with the file.
     return parse_study(text) if text else None
 
@@ -34,7 +34,7 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
     """Keep the columns that the study declares, wholly or not at all. Returns the numbers of rows and patients."""
     try:
         frame = pl.read_parquet(io.BytesIO(parquet))
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise InputError("the body is not a Parquet file") from None
     identified = PATIENT in frame.columns
     if not identified and (study.cohort.id or not distinct_patients):
