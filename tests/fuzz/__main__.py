@@ -24,7 +24,7 @@ PACKAGES = [f"careveil{part}" for part in ("", "_gateway", "_edge", "_cloud")]
 INPUT_SECONDS = 15
 """Of CPU, for one input."""
 RESIDENT_MB, ADDRESS_MB = 2500, 8000
-MOST_DEATHS = 20
+MAX_DEATHS = 20
 LONGEST_INPUT = 2**24
 
 
@@ -86,7 +86,7 @@ def keep(folder, name, content, cause, report):
 def supervise(name, folder, seconds):
     forking = multiprocessing.get_context("fork")  # So that the code is instrumented once.
     spent = forking.RawArray("d", 2)
-    for _ in range(MOST_DEATHS):
+    for _ in range(MAX_DEATHS):
         process = forking.Process(target=fuzz, args=(name, folder, seconds, spent))
         process.start()
         process.join()

@@ -14,7 +14,7 @@ from careveil.service.tokens import Tokens
 from tests.gateway.hospital import MRN, bundle, observation, patient
 from tests.serving import wait_until
 
-MOST_REQUESTS = 3000
+MAX_REQUESTS = 3000
 
 
 def visit(number):
@@ -72,7 +72,7 @@ class Load(ExitStack):
 
     def __init__(self, site):
         super().__init__()
-        self.answers, stop, numbers = {}, threading.Event(), iter(range(MOST_REQUESTS))
+        self.answers, stop, numbers = {}, threading.Event(), iter(range(MAX_REQUESTS))
 
         def send():
             for number in numbers:

@@ -20,7 +20,7 @@ from tests.cluster import Cluster, TappedCloud
 from tests.consortium import NAMES, study_with
 from tests.gateway.hospital import MRN, careveil
 from tests.needs import need
-from tests.operation.site import MOST_REQUESTS, Load, RunningSite
+from tests.operation.site import MAX_REQUESTS, Load, RunningSite
 from tests.servers.production import nodes_on_servers
 from tests.serving import Serving, keys_of, linear, patients, send, wait_until
 
@@ -110,9 +110,9 @@ class JobSender:
 
 
 def test_jobs_are_refused_or_done_when_redis_and_postgresql_crash(tmp_path, own_postgresql, own_redis):
-    jobs = {"broker_url": own_redis.new_url(), "lease_seconds": 1, "workers": 2, "most_per_site": MOST_REQUESTS}
+    jobs = {"broker_url": own_redis.new_url(), "lease_seconds": 1, "workers": 2, "most_per_site": MAX_REQUESTS}
     with Serving(tmp_path, in_own_process=True, database_url=own_postgresql.new_url(), jobs=jobs) as serving:
-        site, name = serving.site("north"), serving.publish(linear(), quota=MOST_REQUESTS, surrogates=False)
+        site, name = serving.site("north"), serving.publish(linear(), quota=MAX_REQUESTS, surrogates=False)
         keys = keys_of(site, name)
         with Load(JobSender(site, keys)) as load:
             for server in (own_redis, own_postgresql, own_redis):

@@ -66,7 +66,7 @@ def test_an_allowance_keeps_its_rate_and_tells_how_long_to_wait(per_minute, gaps
 
 
 def test_an_allowance_remembers_only_so_many_callers(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_CALLERS", 2)
+    monkeypatch.setattr(limits, "MAX_CALLERS", 2)
     allowance = Allowance(1, lambda: 0)
     assert [allowance.spend(caller) for caller in "abacab"] == [0, 0, 60, 0, 60, 0]
 

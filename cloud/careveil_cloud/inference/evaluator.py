@@ -12,7 +12,7 @@ from careveil.model import Model
 from careveil_cloud.inference import orders
 from careveil_cloud.inference.pool import answer_parent
 
-_LEAST_BYTES = 2**20
+_MIN_BYTES = 2**20
 """What keys count for when they are next to nothing, so that their number is bounded too."""
 
 
@@ -54,7 +54,7 @@ class Evaluator:
         circuit = next((ready.circuit for ready in self._ready.values() if ready.circuit_hash == digest), None)
         circuit = circuit or (he.EncryptedCircuit if order.is_own else he.Circuit).from_bytes(order.circuit)
         # Keys travel with half of each replaced by a seed.
-        key_bytes = max(2 * circuit.spec.keys_limit, _LEAST_BYTES)
+        key_bytes = max(2 * circuit.spec.keys_limit, _MIN_BYTES)
         self._ready[order.keys] = _Ready(he.Server(circuit, order.evaluation_keys), circuit, digest, key_bytes)
         self._ready.move_to_end(order.keys)
         while len(self._ready) > 1 and self._memory() > order.cache_bytes:

@@ -20,7 +20,7 @@ from careveil_cloud.service import Cloud
 
 log = logging.getLogger(__name__)
 
-MOST_ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 
 
 def parts(directory: Path, count: int | None = None) -> dict[str, Callable[[], None]]:
@@ -104,8 +104,8 @@ def wake_for_waiting(cloud: Cloud) -> bool:
 
 
 def _attempt(cloud: Cloud, job: Job) -> bytes:
-    if job.attempts > MOST_ATTEMPTS:
-        raise UnavailableError(f"the job was given up after {MOST_ATTEMPTS} workers had stopped during it")
+    if job.attempts > MAX_ATTEMPTS:
+        raise UnavailableError(f"the job was given up after {MAX_ATTEMPTS} workers had stopped during it")
 
     def renew() -> None:
         with cloud.database.write() as connection:
@@ -119,7 +119,7 @@ def _attempt(cloud: Cloud, job: Job) -> bytes:
 
 def _give_up_or_retry(cloud: Cloud, job: Job, error: Exception) -> None:
     failure = describe(error)
-    again = isinstance(error, UnavailableError | OperationalError) and job.attempts < MOST_ATTEMPTS
+    again = isinstance(error, UnavailableError | OperationalError) and job.attempts < MAX_ATTEMPTS
     if isinstance(error, CareveilError):
         log.warning("%s job, attempt %d: %s", job.kind, job.attempts, error)
     if again:

@@ -30,7 +30,7 @@ from careveil_cloud.service import Cloud
 
 log = logging.getLogger(__name__)
 
-MOST_MISSES = 3
+MAX_MISSES = 3
 """A site that is dropped this often without one answer in between is too slow for the run, and is not taken back."""
 
 _ROUNDS = Counter("careveil_rounds", "Rounds that this replica has ended", ["outcome"])
@@ -130,7 +130,7 @@ def _drop(cloud: Cloud, run: Run, late: list[str], staying: list[str]) -> None:
     with _opening(cloud, run, coordinator.abandon(), staying) as change:
         for site in late:
             misses = run.members[site].misses + 1
-            set_standing(change.connection, run, [site], "lost" if misses < MOST_MISSES else "absent", misses=misses)
+            set_standing(change.connection, run, [site], "lost" if misses < MAX_MISSES else "absent", misses=misses)
         gone = f"{_listed(run.awaited)} did not answer round {coordinator.position.round + 1}"
         report(change.connection, run.id, f"{gone}; it is abandoned, and the run goes on with {_listed(staying)}")
     _ROUNDS.labels("abandoned").inc()

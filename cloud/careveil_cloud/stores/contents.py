@@ -17,7 +17,7 @@ from careveil_cloud.sites.tables import sites
 from careveil_cloud.stores.tables import store_blocks, store_keys, stores
 
 _ABSENT = "the cloud holds no such store for this site"
-_MOST_STORES = 256
+_MAX_STORES = 256
 _LAST_EDITION = 2**63 - 1
 
 
@@ -65,8 +65,8 @@ def begin(cloud: Cloud, site: str, keys: bytes) -> None:
         _take_turn(connection, site)
         if connection.scalar(select(stores.c.id).filter_by(site=site, id=store)):
             return
-        if len(_require_room(cloud, connection, site, len(keys)).stores) >= _MOST_STORES:
-            raise QuotaError(f"a site may have {_MOST_STORES} stores; delete one first")
+        if len(_require_room(cloud, connection, site, len(keys)).stores) >= _MAX_STORES:
+            raise QuotaError(f"a site may have {_MAX_STORES} stores; delete one first")
         connection.execute(insert(stores), {"site": site, "id": store, "edition": 0, "manifest": []})
         described = {"shape": shape.to_bytes(), "size": len(keys), "content": keys}
         connection.execute(insert(store_keys), {"site": site, "store": store, **described})

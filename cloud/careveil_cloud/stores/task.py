@@ -14,7 +14,7 @@ from careveil_cloud.stores.contents import Store
 
 IDLE_SECONDS = 30.0
 """How long a store stays in a worker's memory after its last step, and so how long an erased block can."""
-_MOST_READY = 8
+_MAX_READY = 8
 
 
 @dataclass
@@ -36,7 +36,7 @@ def run(cloud: Cloud, job: Job, payload: bytes) -> bytes:
         ready.expiry.cancel()
     ready.blocks = {block: ready.blocks[block] for block in store.manifest if block in ready.blocks}
     reply = ready.server.gradient(payload, lambda: _blocks(cloud, store, ready))
-    if len(_ready) < _MOST_READY:
+    if len(_ready) < _MAX_READY:
         _ready[name], ready.expiry = ready, threading.Timer(IDLE_SECONDS, _ready.pop, (name, None))
         ready.expiry.daemon = True
         ready.expiry.start()

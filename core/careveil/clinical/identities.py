@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-MOST_FOUND = 50
+MAX_FOUND = 50
 """By one search."""
 
 

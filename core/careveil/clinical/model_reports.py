@@ -8,7 +8,7 @@ from pydantic import Field
 from careveil.clinical.advice import Source
 from careveil.clinical.reports import Report
 
-FEWEST_SHOWN = 10
+MIN_SHOWN = 10
 """Figures for fewer patients than this are suppressed."""
 
 

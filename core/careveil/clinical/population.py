@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.model_reports import MIN_SHOWN
 from careveil.clinical.reports import Report
 
 
@@ -64,7 +64,7 @@ class GeneralPredictions(Report):
 
 def shown_groups(sizes: Sequence[int]) -> list[bool]:
     """Which groups may be shown. Together the others hold no patient or enough, so no subtraction finds a few."""
-    shown = [size >= FEWEST_SHOWN for size in sizes]
-    if any(shown) and 0 < sum(size for size in sizes if size < FEWEST_SHOWN) < FEWEST_SHOWN:
-        shown[sizes.index(min(size for size in sizes if size >= FEWEST_SHOWN))] = False
+    shown = [size >= MIN_SHOWN for size in sizes]
+    if any(shown) and 0 < sum(size for size in sizes if size < MIN_SHOWN) < MIN_SHOWN:
+        shown[sizes.index(min(size for size in sizes if size >= MIN_SHOWN))] = False
     return shown

@@ -18,7 +18,7 @@ _NEGLIGIBLE_EXCESS = 0.002
 """A loss for each row, above that of the exact fit, that is accepted however many rows there are."""
 _DEAREST_PENALTY = 0.02
 """The most loss for each row that a stronger penalty may cost."""
-_MOST_RAISES = 3
+_MAX_RAISES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def judge(descent: Descent, progress: Progress, examples: Examples) -> Accepted 
             weights.append(found[None])
         elif progress.steps >= descent.most_steps:
             raise RefusedError(f"the model had not settled after {descent.most_steps} steps; raise learner.rounds")
-        elif progress.checks >= _MOST_RAISES or not descent.shape.cubic[score]:
+        elif progress.checks >= _MAX_RAISES or not descent.shape.cubic[score]:
             raise _too_wide()
         else:
             fits[score] = Fit.begun(descent.shape, max(exact.halving(found), 4 * float(fit.penalty)), found[None])

@@ -23,7 +23,7 @@ _NODES = np.sinh(np.linspace(-4.8, 4.8, 241))
 _ORDERS = np.arange(1, 5)
 _POWERS = _NODES[:, None] ** _ORDERS
 _LOG_BELL = np.log(np.hypot(1, _NODES) / np.cosh(np.pi * _NODES / 2))
-_LEAST_VARIANCE = 1e-3
+_MIN_VARIANCE = 1e-3
 """Of a class's scores, as a share of that of all scores."""
 
 
@@ -37,7 +37,7 @@ def standardised(summary: Summary, score: int, weights: Floats) -> Floats:
 def estimate(summary: Summary, score: int, asked: Floats, sums: Floats, grids: Floats, penalties: Floats) -> Point:
     """The best multiple of the weights `asked`, with the best intercept. `sums` were rounded to `grids`."""
     [direction], positive = asked, summary.target_grams[score]
-    least = _LEAST_VARIANCE * summary.norms(score, asked).item() ** 2 / summary.known(score) + 1e-18
+    least = _MIN_VARIANCE * summary.norms(score, asked).item() ** 2 / summary.known(score) + 1e-18
     classes = [
         _Scores.of(direction, gram, sums[2 * label :][:2], grids[2 * label].item(), least)
         for label, gram in enumerate((summary.grams[score] - positive, positive))

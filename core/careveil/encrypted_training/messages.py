@@ -7,13 +7,13 @@ import msgspec
 from careveil.wire.reading import reading
 
 ID = r"^[0-9a-f]{32}$"
-MOST_BLOCKS = 4096
+MAX_BLOCKS = 4096
 
 T = TypeVar("T")
 
 
 class Blocks(msgspec.Struct):
-    ids: Annotated[list[Annotated[str, msgspec.Meta(pattern=ID, max_length=32)]], msgspec.Meta(max_length=MOST_BLOCKS)]
+    ids: Annotated[list[Annotated[str, msgspec.Meta(pattern=ID, max_length=32)]], msgspec.Meta(max_length=MAX_BLOCKS)]
 
 
 class Held(msgspec.Struct):

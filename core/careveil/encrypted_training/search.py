@@ -9,7 +9,7 @@ from careveil.arrays import Floats
 from careveil.learners import lbfgs
 
 _MEMORY = 10
-_LEAST_GAIN, _LEAST_SHARE = 0.005, 1e-5
+_MIN_GAIN, _MIN_SHARE = 0.005, 1e-5
 """A move that promises less than either, the second as a share of the loss, is not worth a step."""
 
 
@@ -39,7 +39,7 @@ class Search(Point):
 
     @property
     def has_settled(self) -> bool:
-        return not -np.vdot(self.gradient, self.move) / 2 > max(_LEAST_GAIN, _LEAST_SHARE * float(self.loss))
+        return not -np.vdot(self.gradient, self.move) / 2 > max(_MIN_GAIN, _MIN_SHARE * float(self.loss))
 
     def is_bettered_by(self, point: Point, doubt: float) -> bool:
         """For a change in the loss below `doubt`, the slopes at both ends decide (Hager and Zhang, 2005)."""

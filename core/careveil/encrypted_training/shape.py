@@ -19,10 +19,10 @@ from careveil.he.serial import size_limit
 from careveil.he.tiling import pieces, power_of_two
 from careveil.wire.reading import reading
 
-MOST_COLUMNS = 256
-MOST_SCORES = 16
-MOST_UNITS = 64
-MOST_GROUPS = 4
+MAX_COLUMNS = 256
+MAX_SCORES = 16
+MAX_UNITS = 64
+MAX_GROUPS = 4
 """The ciphertexts that the weights of one score take."""
 
 _DEGREE = 8192
@@ -48,25 +48,25 @@ class Shape:
     version: Literal[1] = 1
 
     def __post_init__(self) -> None:
-        if not (0 < self.columns <= MOST_COLUMNS and 0 < self.scores <= MOST_SCORES):
+        if not (0 < self.columns <= MAX_COLUMNS and 0 < self.scores <= MAX_SCORES):
             raise InputError(
-                f"a store holds up to {MOST_COLUMNS - 1} columns, missing marks included, and {MOST_SCORES} scores, "
+                f"a store holds up to {MAX_COLUMNS - 1} columns, missing marks included, and {MAX_SCORES} scores, "
                 f"one for each target or each of several classes; found {self.columns - 1} and {self.scores}"
             )
-        whole = all(0 < size <= MOST_UNITS and size == power_of_two(size) for size in (self.units, self.lanes))
+        whole = all(0 < size <= MAX_UNITS and size == power_of_two(size) for size in (self.units, self.lanes))
         fits = whole and (
-            2 <= self.groups <= MOST_GROUPS and not any(self.cubic) if self.is_network else self.lanes == 1
+            2 <= self.groups <= MAX_GROUPS and not any(self.cubic) if self.is_network else self.lanes == 1
         )
         if self.moments and not any(self.cubic):
             raise InputError("only a store with a cubic gives moments")
         if not fits:
-            raise InputError(f"a network on ciphertexts has one hidden layer of 2, 4, 8, 16, 32 or {MOST_UNITS} units")
+            raise InputError(f"a network on ciphertexts has one hidden layer of 2, 4, 8, 16, 32 or {MAX_UNITS} units")
 
     @classmethod
     def of_network(cls, columns: int, scores: int, units: int, rows: int) -> Self:
         """With more lanes than the least only while the rows still fit one block, since each lane is a copy of them."""
         lanes = min(units // 2, _DEGREE // 2 // power_of_two(max(rows, columns)))
-        return cls(columns, (False,) * scores, units, max(lanes, units // MOST_GROUPS, 1))
+        return cls(columns, (False,) * scores, units, max(lanes, units // MAX_GROUPS, 1))
 
     @classmethod
     def from_bytes(cls, content: bytes | memoryview) -> Self:

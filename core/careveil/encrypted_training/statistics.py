@@ -13,7 +13,7 @@ from careveil.learners.moments import describing
 from careveil.study import Study
 
 _STEPS_TO_A_DEVIATION = 8
-_LEAST_STEP = 4
+_MIN_STEP = 4
 """Times the most that one row can move a mean."""
 
 
@@ -28,7 +28,7 @@ def rounded_statistics(study: Study, rows: Rows) -> State:
     ends = np.repeat([target.range or (0.0, 1.0) for target in layout.targets.values()], layout.widths, axis=0)
     low, high = np.append(layout.low, ends[:, 0]), np.append(layout.high, ends[:, 1])
     is_category = np.append(layout.indicator, ~layout.is_number)
-    least = _LEAST_STEP / np.maximum(len(rows.x) * (1 - exact["missing"]), _LEAST_STEP)
+    least = _MIN_STEP / np.maximum(len(rows.x) * (1 - exact["missing"]), _MIN_STEP)
     varies = is_category | (exact["variance"] > (1e-5 * (high - low)) ** 2)
     variance = np.where(varies, _power_of_two(np.maximum(exact["variance"], least / 4 * is_category)), 0)
     step = _power_of_two(np.maximum(np.sqrt(variance) / _STEPS_TO_A_DEVIATION, least * (high - low)))
@@ -44,7 +44,7 @@ def rounded_statistics(study: Study, rows: Rows) -> State:
 
 def _rounded_shares(shares: Floats, rows: int) -> Floats:
     """None and all stay so, and no other share becomes either."""
-    step = min(float(_power_of_two(np.array(max(_LEAST_STEP / rows, 1 / 64)))), 0.5)
+    step = min(float(_power_of_two(np.array(max(_MIN_STEP / rows, 1 / 64)))), 0.5)
     return np.where((shares > 0) & (shares < 1), np.clip(np.rint(shares / step) * step, step, 1 - step), shares)
 
 

@@ -5,7 +5,7 @@ from scipy import special
 
 from careveil.arrays import Floats, Indices
 from careveil.clinical.advice import Association
-from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.model_reports import MIN_SHOWN
 from careveil.ensembles.calibration import COVERAGE
 from careveil.features.inputs import Inputs
 
@@ -17,7 +17,7 @@ def associations(inputs: Inputs, x: Floats, truth: Floats, patients: Indices) ->
     """
     known = ~np.isnan(truth)
     x, truth, (names, patient) = x[known], truth[known], np.unique(patients[known], return_inverse=True)
-    if len(names) < FEWEST_SHOWN or len(x) < 2 * len(inputs):
+    if len(names) < MIN_SHOWN or len(x) < 2 * len(inputs):
         return {}
     ranges = np.array([each.high - each.low for each in inputs])
     design = (x - x.mean(axis=0)) / ranges
@@ -27,7 +27,7 @@ def associations(inputs: Inputs, x: Floats, truth: Floats, patients: Indices) ->
     found = {}
     for column, each in enumerate(inputs):
         had, lacked = (len(np.unique(patient[x[:, column] == value])) for value in (1, 0))
-        if each.is_switch and each.category is None and min(had, lacked) >= FEWEST_SHOWN:
+        if each.is_switch and each.category is None and min(had, lacked) >= MIN_SHOWN:
             variance = np.square(np.bincount(patient, influence[column] * residuals)).sum()
             reach = special.stdtrit(min(had, lacked) - 1, (1 + COVERAGE) / 2) * np.sqrt(variance)
             difference = differences[column]

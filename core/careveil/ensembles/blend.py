@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from careveil.arrays import Floats, Indices
-from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.model_reports import MIN_SHOWN
 from careveil.ensembles.calibration import conformal_reach, effective_rows, platt
 from careveil.features.answers import Answer, Outcomes
 
@@ -45,7 +45,7 @@ class HeldOut:
         return np.asarray(~np.isnan(self.outcomes.truth[:, answer]))
 
     def is_enough(self, rows: NDArray[np.bool_]) -> bool:
-        return len(np.unique(self.patients[rows])) >= FEWEST_SHOWN
+        return len(np.unique(self.patients[rows])) >= MIN_SHOWN
 
 
 @dataclass(frozen=True, eq=False)

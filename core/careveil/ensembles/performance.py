@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from careveil.arrays import Floats
-from careveil.clinical.model_reports import FEWEST_SHOWN, Accuracy, CalibrationPoint, Performance, Subgroup
+from careveil.clinical.model_reports import MIN_SHOWN, Accuracy, CalibrationPoint, Performance, Subgroup
 from careveil.clinical.population import shown_groups
 from careveil.ensembles.blend import HeldOut, calibrating_rows
 from careveil.ensembles.calibration import conformal_reach
@@ -86,10 +86,10 @@ class Judge:
 
     def _calibration(self, said: Floats, index: int) -> Iterator[CalibrationPoint]:
         known = np.flatnonzero(self.held.known(index))
-        points = min(_CALIBRATION_POINTS, self._count(self.held.known(index)) // FEWEST_SHOWN)
+        points = min(_CALIBRATION_POINTS, self._count(self.held.known(index)) // MIN_SHOWN)
         for rows in np.array_split(known[said[known].argsort(kind="stable")], points):
             weight = self.held.outcomes.weight[rows, index]
-            if (patients := len(np.unique(self.held.patients[rows]))) >= FEWEST_SHOWN:
+            if (patients := len(np.unique(self.held.patients[rows]))) >= MIN_SHOWN:
                 predicted, observed = np.average([said[rows], self.held.outcomes.truth[rows, index]], 1, weight)
                 yield CalibrationPoint(predicted=predicted, observed=observed, patients=patients)
 

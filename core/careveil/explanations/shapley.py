@@ -16,7 +16,7 @@ from scipy import sparse, special
 from careveil.arrays import Floats, Indices
 from careveil.model import Affine, Forest, Model
 
-_MOST_ENUMERATED = 8
+_MAX_ENUMERATED = 8
 _ORDERS = 8
 _STEEPEST = 4.0
 
@@ -66,7 +66,7 @@ def of_function(function: Callable[[Floats], Floats], row: Floats, reference: Fl
         present[:, differing] = joined
         return function(np.where(present[:, players], row, reference))
 
-    if count <= _MOST_ENUMERATED:
+    if count <= _MAX_ENUMERATED:
         coalitions = (np.arange(2**count)[:, None] >> np.arange(count)) & 1 == 1
         sizes = coalitions.sum(axis=1, keepdims=True)
         gains = np.where(coalitions, _chance(sizes, count - sizes), -_chance(count - sizes, sizes)).T @ outputs(
@@ -81,7 +81,7 @@ def of_function(function: Callable[[Floats], Floats], row: Floats, reference: Fl
         gains = np.take_along_axis(steps, places[:, :, None], axis=1).mean(axis=0)
     found = np.zeros((players.max() + 1, gains.shape[1]))
     found[differing] = gains
-    return Shares(found, is_exact=count <= _MOST_ENUMERATED)
+    return Shares(found, is_exact=count <= _MAX_ENUMERATED)
 
 
 def stretched(values: Floats, totals: Floats) -> Floats:

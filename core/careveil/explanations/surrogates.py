@@ -19,7 +19,7 @@ from careveil.model import Model
 
 _POINTS, _DEPTH, _TERMS = 2000, 3, 12
 _COARSE_TERMS = 5
-_MOST_CELLS = 10**7
+_MAX_CELLS = 10**7
 
 
 def of_model(name: str, model: Model, *, coarse: bool = False) -> Surrogates:
@@ -51,7 +51,7 @@ def fit(
     A `coarse` linear surrogate has at most half of the columns, and its weights have one significant digit.
     """
     random = np.random.default_rng(0)
-    x, fresh = (population.draw(inputs, min(_POINTS, _MOST_CELLS // len(inputs)), random) for _ in range(2))
+    x, fresh = (population.draw(inputs, min(_POINTS, _MAX_CELLS // len(inputs)), random) for _ in range(2))
     most = min(_COARSE_TERMS, len(inputs) // 2) if coarse else min(_TERMS, len(inputs))
     made = []
     for (target, label), y, fresh_y in zip(answers, function(x).T, function(fresh).T, strict=True):

@@ -9,7 +9,7 @@ from careveil.arrays import Floats
 from careveil.features.matrix import Matrix, baseline_columns
 from careveil.study import Study, Target
 
-_LEAST_FOLLOWED = 0.05
+_MIN_FOLLOWED = 0.05
 """No row stands in for more than twenty, however few were followed as long."""
 
 
@@ -72,7 +72,7 @@ def outcomes_of(study: Study, matrix: Matrix) -> Outcomes:
         y, time = matrix.y[:, position[answer.name]], matrix.time[:, position[answer.name]]
         if answer.days:
             truth[:, index] = happened_by(answer.days, y, time)
-            weight[:, index] = 1 / np.maximum(_followed(time, y == 0, np.fmin(time, answer.days)), _LEAST_FOLLOWED)
+            weight[:, index] = 1 / np.maximum(_followed(time, y == 0, np.fmin(time, answer.days)), _MIN_FOLLOWED)
         else:
             truth[:, index] = y if answer.category is None else np.where(np.isnan(y), np.nan, y == answer.category)
     return Outcomes(truth, weight)

@@ -16,7 +16,7 @@ from careveil.arrays import Floats
 from careveil.features.inputs import Inputs, feature_numbers
 
 _STEPS = 6
-_LEAST_LIMIT, _LIMIT_WITHOUT_CORRELATIONS = 3.5, 6.0
+_MIN_LIMIT, _LIMIT_WITHOUT_CORRELATIONS = 3.5, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Population:
 
     def _limit_for(self, x: Floats) -> float:
         """Real values have longer tails than normal ones, so at most one row in a hundred counts as an outlier."""
-        return max(_LEAST_LIMIT, float(np.quantile(self.oddness(x), 0.99)))
+        return max(_MIN_LIMIT, float(np.quantile(self.oddness(x), 0.99)))
 
     @cached_property
     def _precision(self) -> Floats:

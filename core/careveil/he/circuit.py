@@ -10,7 +10,7 @@ from careveil.he import serial
 from careveil.he.envelope import Envelope
 from careveil.he.plan import Plan, read_plan
 from careveil.he.spec import Spec
-from careveil.he.weights import MOST_ENCRYPTED_WEIGHT_BYTES, ClearWeights, EncryptedWeights
+from careveil.he.weights import MAX_ENCRYPTED_WEIGHT_BYTES, ClearWeights, EncryptedWeights
 from careveil.model import Affine, file
 from careveil.wire import he_pb2 as wire
 from careveil.wire.reading import reading
@@ -83,8 +83,8 @@ class EncryptedCircuit:
             16 * plan.degree * level * stage.tiling.products
             for stage, level in zip(plan.stages, plan.levels, strict=False)
         )
-        if max(sizes) > MOST_ENCRYPTED_WEIGHT_BYTES:
-            raise TooLargeError(f"a layer's encrypted weights may take {MOST_ENCRYPTED_WEIGHT_BYTES >> 30} GiB at most")
+        if max(sizes) > MAX_ENCRYPTED_WEIGHT_BYTES:
+            raise TooLargeError(f"a layer's encrypted weights may take {MAX_ENCRYPTED_WEIGHT_BYTES >> 30} GiB at most")
         parts, weights = iter(envelope.parts[1:]), []
         for index, (count, level) in enumerate(zip(counts, plan.levels, strict=False)):
             loaded = [serial.load_ciphertext(plan.ring, part, level, seeded=True) for part in islice(parts, count)]

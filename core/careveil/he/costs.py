@@ -7,10 +7,10 @@ import math
 from dataclasses import dataclass
 
 from careveil.he.lowering import Lowered
-from careveil.he.plan import MOST_CIPHERTEXT_BYTES, working_bytes
+from careveil.he.plan import MAX_CIPHERTEXT_BYTES, working_bytes
 from careveil.he.scales import Demand, Layout, Scales
 from careveil.he.tiling import Tiling
-from careveil.he.weights import MOST_ENCODED_BYTES, MOST_ENCRYPTED_WEIGHT_BYTES, relinearises_late
+from careveil.he.weights import MAX_ENCODED_BYTES, MAX_ENCRYPTED_WEIGHT_BYTES, relinearises_late
 
 
 def _key_switch(level: int) -> float:
@@ -46,7 +46,7 @@ class Costs:
         level = max(1, len(self.scales.prime_bits) - 1) - sum(spent[:index])
         drop = self.scales.drops[index][0]
         after = level - drop
-        if working_bytes(tiling, degree, level) > MOST_CIPHERTEXT_BYTES:
+        if working_bytes(tiling, degree, level) > MAX_CIPHERTEXT_BYTES:
             return math.inf
 
         late = index > 0 and relinearises_late(tiling, demand.encrypted_weights)
@@ -68,7 +68,7 @@ class Costs:
     def _products(self, index: int, tiling: Tiling, level: int, late: bool) -> float:
         size = 8 * self.layout.degree * level
         if self.demand.encrypted_weights:
-            if 2 * size * tiling.products > MOST_ENCRYPTED_WEIGHT_BYTES:
+            if 2 * size * tiling.products > MAX_ENCRYPTED_WEIGHT_BYTES:
                 return math.inf
             return tiling.products * (105 * level + _encryption(level) / self.uses / self.blocks)
         # As if the weights that are not zero fell on the diagonals at random.
@@ -77,6 +77,6 @@ class Costs:
         if tiling.height * tiling.fold == 1 and real:
             encodings = 0.0
         else:
-            kept = min(products, MOST_ENCODED_BYTES / len(self.lowered.steps) / size)
+            kept = min(products, MAX_ENCODED_BYTES / len(self.lowered.steps) / size)
             encodings = products - kept + kept / self.uses / self.blocks
         return level * (products * (78 if late else 52) + encodings * 140)

@@ -13,8 +13,8 @@ from careveil.he.spec import Cuts, centre_and_reach
 from careveil.he.trees import lower_forest
 from careveil.model import Affine, Forest, Model, Square
 
-_LEAST_WINDOWS = 8
-_LEAST_ABSORBED = 2.0**-10
+_MIN_WINDOWS = 8
+_MIN_ABSORBED = 2.0**-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ def absorbed(lowered: Lowered) -> Lowered | None:
     The steps here hold the magnitudes; `ClearWeights` adds the phases.
     """
     *earlier, last = lowered.steps
-    if not earlier or last.weights.shape[0] > 1 or abs(last.weights).max() < _LEAST_ABSORBED:
+    if not earlier or last.weights.shape[0] > 1 or abs(last.weights).max() < _MIN_ABSORBED:
         return None
     hidden, unit = earlier.pop(), 2.0 ** np.ceil(np.log2(abs(last.weights).max()))
     shares = last.weights.toarray()[0] / unit
@@ -126,7 +126,7 @@ def groupings(lowered: Lowered) -> list[Windows]:
     read = np.full((rows, max(1, lengths.max())), -1)
     read[np.repeat(np.arange(rows), lengths), local] = weights.indices
     windows, group, sizes = np.unique(read, axis=0, return_inverse=True, return_counts=True)
-    if len(windows) < _LEAST_WINDOWS:
+    if len(windows) < _MIN_WINDOWS:
         return [dense]
     rank = np.argsort(np.argsort(group, kind="stable")) - (np.cumsum(sizes) - sizes)[group]
     return [dense, Windows(windows, int(sizes.max()), group * sizes.max() + rank, local)]

@@ -14,7 +14,7 @@ from careveil.he.serial import size_limit
 from careveil.he.tiling import Tiling, pieces, power_of_two
 from careveil.wire import he_pb2 as wire
 
-MOST_CIPHERTEXT_BYTES = 1 << 30
+MAX_CIPHERTEXT_BYTES = 1 << 30
 """What the ciphertexts of one layer may take in memory while one block of patients is evaluated."""
 
 
@@ -192,7 +192,7 @@ def _sound(plan: Plan) -> bool:
         and all(0 < number < math.inf for number in (plan.input_scale, plan.output_scale, plan.error / 2))
         and all(min(astuple(t)) > 0 and t.baby <= t.diagonals <= t.height and t.period <= plan.lanes for t in tilings)
         and all(
-            working_bytes(t, plan.degree, level) <= MOST_CIPHERTEXT_BYTES
+            working_bytes(t, plan.degree, level) <= MAX_CIPHERTEXT_BYTES
             for t, level in zip(tilings, plan.levels, strict=False)
         )
         and all(a.outputs == b.inputs for a, b in pairwise(tilings))

@@ -13,8 +13,8 @@ from careveil.he.tiling import power_of_two
 from careveil.model import Affine, Forest
 from careveil.model.thresholds import float32_at_most, float32_below
 
-_LEAST_LEAVES = 64
-_MOST_DECOYS = 256
+_MIN_LEAVES = 64
+_MAX_DECOYS = 256
 _DIGITS = range(1, 10)
 _STYLES: tuple[Callable[[Floats], Floats], ...] = (np.asarray, float32_below, float32_at_most)
 
@@ -31,8 +31,8 @@ class Protection:
     """Each patient's scores are multiplied by a fresh random positive number, which leaves only the class."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.decoys <= _MOST_DECOYS:
-            raise InputError(f"decoys must be between 0 and {_MOST_DECOYS}, not {self.decoys}")
+        if not 0 <= self.decoys <= _MAX_DECOYS:
+            raise InputError(f"decoys must be between 0 and {_MAX_DECOYS}, not {self.decoys}")
 
 
 def forest_generator(forest: Forest) -> np.random.Generator:
@@ -71,7 +71,7 @@ def with_decoys(
 
 def with_dummy_leaves(failures: Affine, values: Floats, generator: np.random.Generator) -> tuple[Affine, Floats]:
     """Each dummy takes a real leaf's path and adds nothing. All leaves are then shuffled."""
-    real, count = len(values), max(_LEAST_LEAVES, power_of_two(len(values)))
+    real, count = len(values), max(_MIN_LEAVES, power_of_two(len(values)))
     order = generator.permutation(count)
     path = np.where(order < real, order, generator.integers(real, size=count))
     return Affine(sparse.csr_array(failures.weights)[path], failures.bias[path]), values[path] * (order < real)[:, None]

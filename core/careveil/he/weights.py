@@ -13,9 +13,9 @@ from careveil.he.ring import Ciphertext, Plaintext
 from careveil.he.tiling import Tiling
 from careveil.model import Affine
 
-MOST_ENCODED_BYTES = 1 << 30
+MAX_ENCODED_BYTES = 1 << 30
 """What one circuit keeps of encoded weights. Any beyond that are encoded again for each block."""
-MOST_ENCRYPTED_WEIGHT_BYTES = 2 << 30
+MAX_ENCRYPTED_WEIGHT_BYTES = 2 << 30
 """What the encrypted weights of one layer may take."""
 
 Schedule = list[list[list[tuple[int, int, int]]]]
@@ -60,7 +60,7 @@ class ClearWeights(Weights):
         super().__init__(plan, index, self._numbers)
         self._constants = _constants(self._lanes)
         size = 8 * plan.degree * self._level
-        self._room = MOST_ENCODED_BYTES // len(plan.stages) // size
+        self._room = MAX_ENCODED_BYTES // len(plan.stages) // size
         self._encoded: dict[Hashable, Plaintext] = {}
         others = len(self._bias) * (1 + len(stage.roots) * (shares is not None))
         self.memory = size * min(self._room, len(self._numbers) - len(self._constants) + others)

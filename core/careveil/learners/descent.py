@@ -22,7 +22,7 @@ from careveil.learners.scaling import Scaling
 from careveil.privacy.accounting import gaussian_noise
 from careveil.privacy.clipping import Dense, Outer, Terms
 
-_MOST_CORRELATED_COLUMNS = 250
+_MAX_CORRELATED_COLUMNS = 250
 # These were chosen on fifteen public and synthetic tables of 200 to 60,000 rows. Accuracy is flat around each.
 _ROUNDS = 24
 _CORRELATION_SHARE = 0.05
@@ -36,7 +36,7 @@ def descent_stages(objective: Objective, share: float) -> tuple[SumStage, SumSta
     descent = _Descent(objective, share)
     correlating = SumStage(
         name="correlations",
-        rounds=2 if len(layout_of(objective.study).low) <= _MOST_CORRELATED_COLUMNS else 0,
+        rounds=2 if len(layout_of(objective.study).low) <= _MAX_CORRELATED_COLUMNS else 0,
         share=share * _CORRELATION_SHARE,
         optional=True,
         parts=descent.product_parts,

@@ -4,7 +4,7 @@ import numpy as np
 
 from careveil.arrays import Floats
 
-_MOST_TURNS = 3000
+_MAX_TURNS = 3000
 
 
 def sparse_minimum(hessian: Floats, gradient: Floats, start: Floats, penalties: Floats) -> Floats:
@@ -15,7 +15,7 @@ def sparse_minimum(hessian: Floats, gradient: Floats, start: Floats, penalties: 
     scale = np.sqrt(hessian.diagonal())
     rates = 1 / (np.linalg.eigvalsh(hessian / np.outer(scale, scale))[-1] * scale**2)
     best, ahead, turns = start, start, 0
-    for _ in range(_MOST_TURNS):
+    for _ in range(_MAX_TURNS):
         before, best = best, shrunk(ahead - rates * (gradient + hessian @ (ahead - start)), rates * penalties)
         if np.abs(best - ahead).max() <= 1e-13 + 1e-7 * np.abs(best - start).max():
             break

@@ -21,8 +21,8 @@ from careveil.learners.objective import Objective
 from careveil.learners.scaling import Scaling
 from careveil.privacy.clipping import Dense, Outer, Terms
 
-_MOST_HESSIAN_ENTRIES = 300_000
-_MOST_UNKNOWNS = 1500
+_MAX_HESSIAN_ENTRIES = 300_000
+_MAX_UNKNOWNS = 1500
 _MEMORY = 20
 _ROUNDING = 1e-5
 """More than fixed point can have changed a summed loss by."""
@@ -56,7 +56,7 @@ class _Newton:
         """Whether Hessians are sent."""
         layout = layout_of(self.objective.study)
         columns, widest = len(layout.low) + 1, max(layout.widths)
-        return sum(map(len, self.pairs)) * columns**2 <= _MOST_HESSIAN_ENTRIES and widest * columns <= _MOST_UNKNOWNS
+        return sum(map(len, self.pairs)) * columns**2 <= _MAX_HESSIAN_ENTRIES and widest * columns <= _MAX_UNKNOWNS
 
     def begin(self, state: State) -> State:
         state = self.objective.first_state(state)

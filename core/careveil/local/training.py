@@ -19,9 +19,9 @@ from careveil.local.selection import Examples
 from careveil.model import Affine, Model
 from careveil.study import Study
 
-FEWEST_PATIENTS = 20
-FEWEST_OF_A_CLASS = 8
-MOST_COLUMNS = 200
+MIN_PATIENTS = 20
+MIN_OF_A_CLASS = 8
+MAX_COLUMNS = 200
 _OFTEN_MISSING = 0.03
 _UNBOUNDED = (-1e6, 1e6)
 
@@ -34,7 +34,7 @@ def train(
     `kinds` settles the kind of each answer's estimator beforehand, or that it has none.
     """
     inputs = inputs_of(study)
-    if len(np.unique(patients)) < FEWEST_PATIENTS or len(inputs) > MOST_COLUMNS:
+    if len(np.unique(patients)) < MIN_PATIENTS or len(inputs) > MAX_COLUMNS:
         return None
     population, missing = Population.fit(inputs, x), np.isnan(x).mean(axis=0)
     firsts = np.unique(feature_numbers(inputs), return_index=True)[1]
@@ -54,14 +54,14 @@ def train(
 
 def _estimator(answer: Answer, examples: Examples, only: Sequence[str | None]) -> tuple[Estimator, list[Trial]] | None:
     (rows, columns), patients = examples.x.shape, len(np.unique(examples.patients))
-    if patients < FEWEST_PATIENTS or None in only:
+    if patients < MIN_PATIENTS or None in only:
         return None
     centre, unit = 0.0, 1.0
     if answer.is_value:
         centre, unit = float(np.median(examples.y)), float(examples.y.std()) or 1.0
         examples = replace(examples, y=(examples.y - centre) / unit, limits=(examples.limits - centre) / unit)
         kinds = candidates.regressors(rows, patients, columns)
-    elif min(len(np.unique(examples.patients[examples.y == each])) for each in (0, 1)) >= FEWEST_OF_A_CLASS:
+    elif min(len(np.unique(examples.patients[examples.y == each])) for each in (0, 1)) >= MIN_OF_A_CLASS:
         kinds = candidates.classifiers(rows, columns)
     else:
         return None

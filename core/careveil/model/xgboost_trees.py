@@ -17,8 +17,8 @@ from careveil.model.outputs import Link, Output, numbered
 from careveil.model.preprocessing import Preprocessing
 from careveil.model.thresholds import float32_below
 
-_MOST_SCORES = 4096
-_MOST_COLUMNS = 10**6
+_MAX_SCORES = 4096
+_MAX_COLUMNS = 10**6
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logistic",
     "reg:logistic": "logistic",
@@ -78,10 +78,10 @@ def _read(learner: dict[str, Any], *, to_best: bool) -> Booster:
     settings, model = learner["learner_model_param"], booster.get("gbtree", booster)["model"]
     classes = int(settings["num_class"])
     width = max(classes, int(settings.get("num_target", 1)))
-    if not 0 < width <= _MOST_SCORES:
-        raise InputError(f"a model has 1 to {_MOST_SCORES} scores, and this one has {width}")
-    if not 0 < (columns := int(settings["num_feature"])) <= _MOST_COLUMNS:
-        raise InputError(f"a model has 1 to {_MOST_COLUMNS:,} columns, and this one has {columns:,}")
+    if not 0 < width <= _MAX_SCORES:
+        raise InputError(f"a model has 1 to {_MAX_SCORES} scores, and this one has {width}")
+    if not 0 < (columns := int(settings["num_feature"])) <= _MAX_COLUMNS:
+        raise InputError(f"a model has 1 to {_MAX_COLUMNS:,} columns, and this one has {columns:,}")
     count = len(model["trees"])
     if to_best and "best_iteration" in learner["attributes"]:
         count = model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]

@@ -12,7 +12,7 @@ from careveil.arrays import Floats
 from careveil.privacy.randomness import as_laplace, uniform
 from careveil.study.training import Svt
 
-_MOST_PASSES = 1000
+_MAX_PASSES = 1000
 
 
 def sparse_vector(update: Floats, steps: int, settings: Svt) -> Floats:
@@ -23,7 +23,7 @@ def sparse_vector(update: Floats, steps: int, settings: Svt) -> Floats:
     threshold = settings.tau + _laplace(1, 2 * gamma / settings.epsilon)[0]
     query_scale = 4 * wanted * gamma / _query_epsilon(wanted, settings)
     passed = np.zeros(len(entries), dtype=bool)
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         passed |= np.abs(entries) + _laplace(len(entries), query_scale) >= threshold
         if passed.sum() >= wanted:
             break

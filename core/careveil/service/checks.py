@@ -26,7 +26,7 @@ from careveil.service.revisions import newest_revision, schema_revision
 from careveil.service.settings import FILE_NAME, NodeSettings, Section, ServiceSettings, read_sections
 from careveil.service.tls import authorities, check_certificate, refusal
 
-LEAST_FREE_BYTES = 2**30
+MIN_FREE_BYTES = 2**30
 CERTIFICATE_NOTICE = timedelta(days=30)
 
 
@@ -183,7 +183,7 @@ def _check_files(checkup: Checkup, service: Service[Any]) -> None:
     if isinstance(service, StoringService):
         if not os.access(service.home, os.W_OK):
             checkup.fault(service.section, f"{service.home} cannot be written to")
-        elif (free := shutil.disk_usage(service.home).free) < LEAST_FREE_BYTES:
+        elif (free := shutil.disk_usage(service.home).free) < MIN_FREE_BYTES:
             checkup.warn(service.section, f"the disk of {service.home} has {free // 2**20} MB free")
 
 

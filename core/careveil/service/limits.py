@@ -15,11 +15,11 @@ from werkzeug.wsgi import LimitedStream
 
 from careveil.errors import InputError, TooLargeError
 
-MOST_CALLERS = 100_000
+MAX_CALLERS = 100_000
 
 
 class Allowance:
-    """A token bucket for each caller. Past `MOST_CALLERS`, it forgets whoever has been quiet for longest."""
+    """A token bucket for each caller. Past `MAX_CALLERS`, it forgets whoever has been quiet for longest."""
 
     def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.per_minute = per_minute
@@ -34,7 +34,7 @@ class Allowance:
             left, then = self._buckets.pop(caller, (self.per_minute, now))
             left = min(left + (now - then) * self.per_minute / 60, self.per_minute)
             self._buckets[caller] = (left - 1 if left >= 1 else left, now)
-            if len(self._buckets) > MOST_CALLERS:
+            if len(self._buckets) > MAX_CALLERS:
                 self._buckets.popitem(last=False)
         return 0 if left >= 1 else math.ceil((1 - left) * 60 / self.per_minute)
 

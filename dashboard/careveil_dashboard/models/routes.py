@@ -1,6 +1,6 @@
 from flask import Blueprint, abort, render_template, request
 
-from careveil.clinical.model_reports import FEWEST_SHOWN, ModelList, ModelReport
+from careveil.clinical.model_reports import MIN_SHOWN, ModelList, ModelReport
 from careveil_dashboard.navigation import MODELS
 from careveil_dashboard.questions import ask
 from careveil_dashboard.sign_in.sessions import signed_in
@@ -20,4 +20,4 @@ def report(name: str, version: str) -> str:
     model, place = ask(ModelReport, "GET", "models", name, version), request.args.get("target", 0, type=int)
     if not 0 <= place < max(len(model.targets), 1):
         abort(404)
-    return render_template("models/report.html", model=model, place=place, fewest=FEWEST_SHOWN)
+    return render_template("models/report.html", model=model, place=place, fewest=MIN_SHOWN)

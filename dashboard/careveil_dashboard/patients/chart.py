@@ -10,9 +10,9 @@ from careveil_dashboard.axes import Axis
 
 HEIGHT = 112
 _MARGIN = 20
-_MOST_DAYS_BACK = 3 * 365
-_LEAST_DAYS_BACK = 180
-_MOST_TICKS = 6
+_MAX_DAYS_BACK = 3 * 365
+_MIN_DAYS_BACK = 180
+_MAX_TICKS = 6
 _LABEL_ROOM = 7
 """The least distance across between two labelled points."""
 
@@ -57,8 +57,8 @@ class Chart:
         today = timeline.standing.as_of.date()
         observed = [first_day(point.date) for series in timeline.series for point in series.observed] or [today]
         predicted = [point.date for series in timeline.series for point in series.predicted]
-        first = max(min(observed).toordinal(), max(observed).toordinal() - _MOST_DAYS_BACK)
-        first, last = min(first, today.toordinal() - _LEAST_DAYS_BACK), max(today, *observed, *predicted).toordinal()
+        first = max(min(observed).toordinal(), max(observed).toordinal() - _MAX_DAYS_BACK)
+        first, last = min(first, today.toordinal() - _MIN_DAYS_BACK), max(today, *observed, *predicted).toordinal()
         room = (last - first) // 16
         start, end = max(first - room, 1), min(last + room, dt.date.max.toordinal())
         return cls(dt.date.fromordinal(start), dt.date.fromordinal(end), today, timeline.events)
@@ -70,7 +70,7 @@ class Chart:
     def ticks(self) -> list[tuple[float, str]]:
         """Evenly spaced months, clear of the edges."""
         first, last = (day.year * 12 + day.month - 1 for day in (self.start, self.end))
-        step = next((n for n in (1, 2, 3, 6, 12) if last - first <= n * _MOST_TICKS), 12 * ((last - first) // 60 + 1))
+        step = next((n for n in (1, 2, 3, 6, 12) if last - first <= n * _MAX_TICKS), 12 * ((last - first) // 60 + 1))
         days = [dt.date(month // 12, month % 12 + 1, 1) for month in range(first, last + 1) if month % step == 0]
         return [(self.x(day), f"{day:%b %Y}" if step < 12 else str(day.year)) for day in days if 5 < self.x(day) < 95]
 

@@ -4,7 +4,7 @@ from typing import Any, get_args
 from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from careveil.clinical.identities import MOST_FOUND
+from careveil.clinical.identities import MAX_FOUND
 from careveil.clinical.reports import Concern
 from careveil.clinical.worklist import NewFollowUp, Ownership, Progress, Selection
 from careveil.errors import ConflictError
@@ -65,8 +65,8 @@ def matches() -> ResponseReturnValue:
         return redirect(url_for(".worklist"))
     session["list"] = url_for(".matches")
     named = identities.search(text)
-    found = listed(Selection(patients=list(named), limit=MOST_FOUND))
-    cut = len(named) >= MOST_FOUND
+    found = listed(Selection(patients=list(named), limit=MAX_FOUND))
+    cut = len(named) >= MAX_FOUND
     return render_template("worklist.html", found=found, named=named, text=text, cut=cut, show=None, mine=None)
 
 

@@ -1,6 +1,6 @@
 from flask import Blueprint, abort, render_template, request
 
-from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.model_reports import MIN_SHOWN
 from careveil.clinical.population import GeneralPredictions
 from careveil_dashboard.navigation import POPULATION
 from careveil_dashboard.questions import ask
@@ -18,4 +18,4 @@ def relations() -> str:
     model = models.get(request.args.get("model") or next(iter(models))) or abort(404)
     determinants = {each.name: each for each in model.determinants}
     determinant = determinants.get(request.args.get("by") or next(iter(determinants))) or abort(404)
-    return render_template("population.html", models=models, model=model, determinant=determinant, fewest=FEWEST_SHOWN)
+    return render_template("population.html", models=models, model=model, determinant=determinant, fewest=MIN_SHOWN)

@@ -5,7 +5,7 @@ from careveil.wire.serving import AT_ONCE
 
 REQUEST_BYTES = 16 * 2**20
 _LARGEST_BATCH = 8192
-_MOST_BLOCKS = 16
+_MAX_BLOCKS = 16
 
 
 def capacity(rows: int, batch: int) -> int:
@@ -33,4 +33,4 @@ def shrinkage(spec: he.Spec, rows: int, remaining: int | None) -> int:
 
 
 def rows_per_request(spec: he.Spec) -> int:
-    return spec.batch * min(max(REQUEST_BYTES // spec.request_limit(spec.batch), 1), _MOST_BLOCKS)
+    return spec.batch * min(max(REQUEST_BYTES // spec.request_limit(spec.batch), 1), _MAX_BLOCKS)

@@ -16,7 +16,7 @@ from careveil.wire.serving_pb2 import KeyUpload
 from careveil_edge.service import Edge
 from careveil_edge.uplink.patience import patiently
 
-_MOST_FILES = 256
+_MAX_FILES = 256
 _UPLOAD_SECONDS = 600
 
 
@@ -68,7 +68,7 @@ def keep(edge: Edge, circuit: Circuit, client: he.Client, upload: bytes) -> Keys
     keys = Keys(client, f"/api/v1/keys/{hashlib.sha256(upload).hexdigest()}")
     file = _file(edge, circuit)
     write_private(file, msgspec.msgpack.encode(_KeyFile(1, keys.path, client.to_bytes())))
-    for old in sorted(file.parent.glob("*.key"), key=lambda path: path.stat().st_mtime)[:-_MOST_FILES]:
+    for old in sorted(file.parent.glob("*.key"), key=lambda path: path.stat().st_mtime)[:-_MAX_FILES]:
         old.unlink(missing_ok=True)
     return keys
 

@@ -26,9 +26,9 @@ from careveil_edge.service import Edge
 
 log = logging.getLogger(__name__)
 
-_MOST_PATIENTS = 20_000
+_MAX_PATIENTS = 20_000
 """Pseudonyms are hashes, so the first so many are a fair sample."""
-_FEWEST_ASKED, _MOST_ASKED = 16, 256
+_MIN_ASKED, _MAX_ASKED = 16, 256
 
 
 def fit_due(edge: Edge) -> None:
@@ -55,7 +55,7 @@ def _fit(edge: Edge, question: Question) -> None:
     with edge.database.read() as connection:
         since, revisions = Withdrawals(connection), schedule.revisions(connection)
         willing = select(patients.c.patient).where(patients.c.training).order_by(patients.c.patient)
-        sample = connection.scalars(willing.where(patients.c.present).limit(_MOST_PATIENTS)).all()
+        sample = connection.scalars(willing.where(patients.c.present).limit(_MAX_PATIENTS)).all()
         frame = training_frame(connection, study, sample if study.reads_facts else None)
     owners = frame[PATIENT].to_list()
     edge.audit_now("worker", "local-model.read", sorted(set(owners)), study=study.name)
@@ -99,12 +99,12 @@ def _ask_about_held_out(
     # The order of the hashes is as good as a random one, and the same in every fit.
     in_order = sorted(zip(hosted.row_names(study, matrix.x[usable]), usable.tolist(), strict=True))
     rows = list({owners[row]: row for _, row in in_order if owners[row] not in answered}.values())
-    if not edge.settings.predictions.hosted_share or len(answered) + len(rows) < _FEWEST_ASKED or not rows:
+    if not edge.settings.predictions.hosted_share or len(answered) + len(rows) < _MIN_ASKED or not rows:
         return True
     try:
         asker = hosted.Asker(edge, study, member)
-        most = min(min(asker.allowance // 2, _MOST_ASKED) - len(answered), (asker.allowance - asker.spent) * 8 // 9)
-        if (rows := rows[: max(most, 0)]) and len(answered) + len(rows) >= _FEWEST_ASKED:
+        most = min(min(asker.allowance // 2, _MAX_ASKED) - len(answered), (asker.allowance - asker.spent) * 8 // 9)
+        if (rows := rows[: max(most, 0)]) and len(answered) + len(rows) >= _MIN_ASKED:
             asker.ask([owners[row] for row in rows], matrix.x[rows], since)
     except CareveilError as error:
         log.warning("%s is not weighed this time: %s", member.id, error)

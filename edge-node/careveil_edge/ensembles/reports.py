@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from careveil.clinical.model_reports import FEWEST_SHOWN, ModelReport, TargetReport
+from careveil.clinical.model_reports import MIN_SHOWN, ModelReport, TargetReport
 from careveil.ensembles.ensemble import Member
 from careveil.features.answers import answers_of
 from careveil.local.model import LocalModel
@@ -106,4 +106,4 @@ def _notes(entry: Entry, member: Member) -> Iterator[str]:
     if not entry.ensemble.counts(member):
         yield "It is not counted until it has been weighed on this site's patients, which needs quota and the cloud."
     elif not entry.fit or member.id not in entry.fit.performances:
-        yield f"It has not been judged here yet. That takes {FEWEST_SHOWN} held-out patients with known outcomes."
+        yield f"It has not been judged here yet. That takes {MIN_SHOWN} held-out patients with known outcomes."

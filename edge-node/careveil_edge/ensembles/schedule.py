@@ -9,7 +9,7 @@ import time
 
 from sqlalchemy import Connection, func, select
 
-from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.model_reports import MIN_SHOWN
 from careveil_edge.ensembles import wishes
 from careveil_edge.ensembles.questions import Question
 from careveil_edge.ensembles.tables import fits
@@ -35,8 +35,8 @@ def due(edge: Edge, connection: Connection) -> list[Question]:
     if not edge.settings.predictions.fit:
         return []
     questions = [entry.question for entry in edge.scorer.ensembles.current(connection).entries]
-    some = select(patients.c.patient).limit(FEWEST_SHOWN).subquery()
-    if not questions or connection.scalars(select(func.count()).select_from(some)).one() < FEWEST_SHOWN:
+    some = select(patients.c.patient).limit(MIN_SHOWN).subquery()
+    if not questions or connection.scalars(select(func.count()).select_from(some)).one() < MIN_SHOWN:
         return []
     stored = {row.question: row for row in connection.execute(select(*(c for c in fits.c if c.name != "content")))}
     now, withdrawal = revisions(connection), connection.scalar(select(func.max(patients.c.withdrawn_at))) or 0

@@ -12,7 +12,7 @@ import polars as pl
 from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from careveil.encrypted_training.design import Design, Kind
-from careveil.encrypted_training.messages import MOST_BLOCKS
+from careveil.encrypted_training.messages import MAX_BLOCKS
 from careveil.encrypted_training.owner import Owner
 from careveil.encrypted_training.step import Examples
 from careveil.encrypted_training.summary import Summary
@@ -78,8 +78,8 @@ def refresh(edge: Edge, user: str, study: Study, learner: Kind | None = None, *,
         store, design, _ = _read(connection, study.name)
         if design.study.digest != study.digest or learner not in (None, design.kind):
             raise ConflictError(f"the store of {study.name} was begun for another study file or learner; use --replace")
-        if len(owners) > MOST_BLOCKS * design.shape.rows:
-            raise TooLargeError(f"this store holds {MOST_BLOCKS * design.shape.rows:,} rows at most")
+        if len(owners) > MAX_BLOCKS * design.shape.rows:
+            raise TooLargeError(f"this store holds {MAX_BLOCKS * design.shape.rows:,} rows at most")
         gone, numbers = since.later(connection), design.examples(matrix).to_array().astype("<f8")
         wanted = [(owner, row.tobytes()) for owner, row in zip(owners, numbers, strict=True) if owner not in gone]
         added, removed = _make_equal(connection, store.id, wanted)

@@ -25,7 +25,7 @@ from careveil_edge.stores.rows import edition_of, find, state_from_bytes, state_
 from careveil_edge.stores.tables import trainings, uploads
 from careveil_edge.training import news
 
-_MOST_SETBACKS = 5
+_MAX_SETBACKS = 5
 
 
 def start(edge: Edge, user: str, name: str, *, attended: bool = False) -> None:
@@ -53,7 +53,7 @@ def train(
             carry_on(edge, name, on_step=on_step, patience=patience)
         except (ConflictError, NotFoundError):
             # The store has changed here, or the cloud has lost some of it.
-            if (setbacks := setbacks + 1) > _MOST_SETBACKS:
+            if (setbacks := setbacks + 1) > _MAX_SETBACKS:
                 raise
     if training.state == "failed":
         raise RefusedError(f"the training has stopped without a model: {training.notes[0]}")

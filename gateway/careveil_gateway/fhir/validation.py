@@ -20,7 +20,7 @@ from careveil_gateway.service import Gateway
 
 MAX_VALIDATED_BYTES = 8 * 2**20
 
-_MOST_ISSUES = 100
+_MAX_ISSUES = 100
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 _PROBLEMS = {"missing": "is required", "extra_forbidden": "has an element that FHIR does not define"}
 
@@ -63,7 +63,7 @@ def _structure(kind: str, content: bytes) -> list[dict[str, Any]]:
         model.model_validate_xml(content) if is_xml(content) else model.model_validate_json(content)
     except ValidationError as error:
         issues = []
-        for fault in error.errors(include_input=False)[:_MOST_ISSUES]:
+        for fault in error.errors(include_input=False)[:_MAX_ISSUES]:
             path = fault["loc"][:-1] if fault["type"] == "extra_forbidden" else fault["loc"]
             place = kind + "".join(f"[{it}]" if isinstance(it, int) else f".{it}" for it in path if _is_element(it))
             problem = _PROBLEMS.get(fault["type"].rpartition(".")[2], "is not as FHIR R4 defines it")

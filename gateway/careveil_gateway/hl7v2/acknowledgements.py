@@ -9,7 +9,7 @@ from careveil.errors import InputError
 from careveil_gateway.hl7v2.messages import header_of
 from careveil_gateway.intake.items import Reject
 
-_MOST_ERRORS = 100
+_MAX_ERRORS = 100
 _UNREAD = header_of("MSH|^~\\&|")
 
 
@@ -24,7 +24,7 @@ def acknowledgement(
     marks, field = header.delimiters, header.raw
     without_marks = str.maketrans(dict.fromkeys(marks, " "))
     reasons, notes = (
-        [f"{it.position}: {it.reason}".translate(without_marks) for it in listed[:_MOST_ERRORS]]
+        [f"{it.position}: {it.reason}".translate(without_marks) for it in listed[:_MAX_ERRORS]]
         for listed in (rejects, warnings)
     )
     route = [field(5) or "Careveil", field(6), field(3), field(4)]

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 
-from careveil.clinical.identities import MOST_FOUND
+from careveil.clinical.identities import MAX_FOUND
 from careveil_gateway.identity.register import IDENTITY, Identity
 from careveil_gateway.identity.tables import people
 from careveil_gateway.service import Gateway
@@ -37,7 +37,7 @@ def search(gateway: Gateway, user: str, text: str) -> dict[str, Identity]:
                 by_number.append(pseudonym)
             elif wanted[0] in name and all(word in name for word in wanted):
                 by_name.append((name, pseudonym))
-        found = (by_number or [pseudonym for _, pseudonym in sorted(by_name)])[:MOST_FOUND]
+        found = (by_number or [pseudonym for _, pseudonym in sorted(by_name)])[:MAX_FOUND]
         register = gateway.register(connection)
         register.load_people(connection, set(found))
     return _audited(

@@ -8,7 +8,7 @@ from careveil.facts import Record
 from careveil_gateway.identity.keys import Keys
 
 _DATE = re.compile(r"(?!\d{16}$)(?:1[789]|2[012])\d\d(-\d\d){0,2}")  # Sixteen digits are a version's number.
-_MOST_DAYS = 2**21
+_MAX_DAYS = 2**21
 
 
 def undated(record: Record, keys: Keys) -> Record:
@@ -18,6 +18,6 @@ def undated(record: Record, keys: Keys) -> Record:
     """
     if not (found := _DATE.match(record.version)):
         return record
-    days = timedelta(int(keys.digest("version", record.source), 16) % _MOST_DAYS)
+    days = timedelta(int(keys.digest("version", record.source), 16) % _MAX_DAYS)
     day = first_day(found[0]) + days
     return Record(record.source, day.isoformat() + record.version[found.end() :], record.patient, record.facts)

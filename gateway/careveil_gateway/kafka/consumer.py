@@ -28,7 +28,7 @@ from careveil_gateway.service import Gateway
 log = logging.getLogger(__name__)
 
 DEAD_LETTER_VERSION = 1
-_MOST_REJECTS = 100
+_MAX_REJECTS = 100
 _LONGEST_PAUSE_SECONDS = 30
 _SEND_SECONDS = 60
 
@@ -140,7 +140,7 @@ class Consumer:
 def dead_letter(message: Message, part: Part) -> dict[str, bytes]:
     """The key and value that say where a bad message is and what is wrong. They hold nothing of the message."""
     place = {"topic": message.topic, "partition": message.partition, "offset": message.offset}
-    rejects = [{"position": it.position, "reason": it.reason} for it in part.report.rejects[:_MOST_REJECTS]]
+    rejects = [{"position": it.position, "reason": it.reason} for it in part.report.rejects[:_MAX_REJECTS]]
     counts = {"records": part.report.records, "rejected": part.report.rejected}
     letter = {"version": DEAD_LETTER_VERSION, **place, **counts, "rejects": rejects}
     return {"key": "/".join(map(str, place.values())).encode(), "value": json.dumps(letter).encode()}

@@ -10,14 +10,14 @@ from careveil import oversight
 from careveil_gateway.intake.items import Reject
 from careveil_gateway.oversight.tables import rejects
 
-MOST_KEPT = 10_000
+MAX_KEPT = 10_000
 
 
 def keep_rejects(connection: Connection, sender: str, found: Sequence[Reject]) -> None:
     about = {"time": time.time(), "sender": sender}
     connection.execute(insert(rejects), [about | {"position": it.position, "reason": it.reason} for it in found])
     newest = select(func.max(rejects.c.number)).scalar_subquery()
-    connection.execute(delete(rejects).where(rejects.c.number <= newest - MOST_KEPT))
+    connection.execute(delete(rejects).where(rejects.c.number <= newest - MAX_KEPT))
 
 
 def page(connection: Connection, offset: int) -> oversight.Rejects:

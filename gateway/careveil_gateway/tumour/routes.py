@@ -15,7 +15,7 @@ from careveil_gateway.service import Gateway
 
 blueprint = APIBlueprint("tumour", __name__, url_prefix="/api/v1")
 
-MOST_FILES = 8
+MAX_FILES = 8
 
 
 class GenomeForm(Named, Question):
@@ -49,8 +49,8 @@ def tumour_type(form_data: GenomeForm) -> PatientTumourType:
 
 def _contents() -> Iterator[bytes]:
     files = [file for _, file in request.files.items(multi=True)]
-    if len(files) > MOST_FILES:
-        raise TooLargeError(f"a genome comes in at most {MOST_FILES} files")
+    if len(files) > MAX_FILES:
+        raise TooLargeError(f"a genome comes in at most {MAX_FILES} files")
     for file in files:
         with unpacked(file.stream, request.max_content_length) as stream:
             content = stream.read()

@@ -9,7 +9,7 @@ from sqlalchemy import func, select, update
 from careveil.errors import InputError, NotFoundError, QuotaError, UnavailableError
 from careveil_cloud.jobs import queue
 from careveil_cloud.jobs.tables import job_payloads, jobs
-from careveil_cloud.jobs.worker import MOST_ATTEMPTS, work_once
+from careveil_cloud.jobs.worker import MAX_ATTEMPTS, work_once
 from careveil_cloud.service import Cloud
 
 
@@ -82,7 +82,7 @@ def test_a_silent_worker_loses_its_job_and_can_no_longer_change_it(cloud, task):
 
 def test_a_job_that_keeps_killing_workers_is_given_up(cloud, task):
     add(cloud, "a")
-    for _ in range(MOST_ATTEMPTS):
+    for _ in range(MAX_ATTEMPTS):
         claim(cloud)
         pass_time(cloud, 601)
     work_once(cloud)
@@ -91,7 +91,7 @@ def test_a_job_that_keeps_killing_workers_is_given_up(cloud, task):
 
 @pytest.mark.parametrize(
     ("error", "attempts", "status"),
-    [(InputError("bad"), 1, 400), (UnavailableError("down"), MOST_ATTEMPTS, 503), (KeyError("a value"), 1, 500)],
+    [(InputError("bad"), 1, 400), (UnavailableError("down"), MAX_ATTEMPTS, 503), (KeyError("a value"), 1, 500)],
 )
 def test_only_a_passing_fault_is_tried_again(cloud, task, error, attempts, status):
     task.run = raising(error)

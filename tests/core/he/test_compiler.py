@@ -189,7 +189,7 @@ def test_full_lanes_need_no_keys():
 
 
 def test_weights_beyond_the_cache_are_encoded_again(monkeypatch):
-    monkeypatch.setattr("careveil.he.weights.MOST_ENCODED_BYTES", 1 << 20)
+    monkeypatch.setattr("careveil.he.weights.MAX_ENCODED_BYTES", 1 << 20)
     model = network([20, 20, 3])
     assert he.compile(model, 64).memory <= 1 << 20
     assert_agrees(model, hard_rows(model, 130), 64)

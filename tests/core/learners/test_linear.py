@@ -46,7 +46,7 @@ REFERENCES = [
 def test_without_privacy_it_finds_scikit_learns_coefficients(target, learner, reference, hessians, monkeypatch):
     # The title keeps the two solvers' plans apart.
     study = study_of(target, learner=learner, epsilon=None, penalty=PENALTY).model_copy(update={"title": str(hessians)})
-    monkeypatch.setattr(newton, "_MOST_UNKNOWNS", 1500 * hessians)
+    monkeypatch.setattr(newton, "_MAX_UNKNOWNS", 1500 * hessians)
     matrix = encode(study, FRAME)
     y = matrix.y[:, 0]
     pooled(reference).fit(matrix.x, (y - y.mean()) / y.std() if target == "later" else y)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from careveil.clinical.model_reports import FEWEST_SHOWN
+from careveil.clinical.model_reports import MIN_SHOWN
 from careveil.clinical.population import GeneralPredictions, shown_groups
 from careveil.facts import Consent, Fact, Record
 from careveil.roles import Role
@@ -75,9 +75,9 @@ def test_a_clinic_with_no_patients_still_sees_what_the_model_has_learnt(clinic):
 def test_no_few_patients_are_shown_or_left_over_from_those_that_are(sizes):
     shown = shown_groups(sizes)
     hidden = sum(size for size, is_shown in zip(sizes, shown, strict=True) if not is_shown)
-    assert all(size >= FEWEST_SHOWN for size, is_shown in zip(sizes, shown, strict=True) if is_shown)
-    assert hidden == 0 or hidden >= FEWEST_SHOWN or not any(shown)
-    assert sum(shown) >= sum(size >= FEWEST_SHOWN for size in sizes) - 1
+    assert all(size >= MIN_SHOWN for size, is_shown in zip(sizes, shown, strict=True) if is_shown)
+    assert hidden == 0 or hidden >= MIN_SHOWN or not any(shown)
+    assert sum(shown) >= sum(size >= MIN_SHOWN for size in sizes) - 1
 
 
 def test_the_audit_lists_the_patients_whose_facts_were_read(clinic):

@@ -7,7 +7,7 @@ import click
 
 from careveil_cli.terminal import FILE
 
-_MOST_COLUMNS = 40
+_MAX_COLUMNS = 40
 
 
 @click.command()
@@ -36,11 +36,11 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"Trained{' in a simulation' * bool(made.get('simulated'))}: {made.get('learner')}, with {privacy}"
     columns = report["columns"]
     yield f"Columns ({len(columns):,})"
-    for column in columns[:_MOST_COLUMNS]:
+    for column in columns[:_MAX_COLUMNS]:
         fill = "" if column["fill"] is None else f"; {column['fill']:.4g} if missing"
         yield f"  {column['name']}: {column['low']:g} to {column['high']:g}{fill}"
-    if len(columns) > _MOST_COLUMNS:
-        yield f"  and {len(columns) - _MOST_COLUMNS:,} more, which --json lists"
+    if len(columns) > _MAX_COLUMNS:
+        yield f"  and {len(columns) - _MAX_COLUMNS:,} more, which --json lists"
     yield f"Layers ({report['parameters']:,} parameters)"
     yield from (f"  {layer}" for layer in report["layers"])
     yield "Outputs"

@@ -16,7 +16,7 @@ from careveil.learners.judging import exact_figures
 from careveil.model import Model
 from careveil.study import Learner, Privacy, Study, amended
 
-_MOST_SNAPSHOTS = 40
+_MAX_SNAPSHOTS = 40
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def compare(
 
         def watch(coordinator: Coordinator) -> None:
             if way in ("federated", "private") and coordinator.stage == "training":
-                spacing = 1 + coordinator.number // _MOST_SNAPSHOTS
+                spacing = 1 + coordinator.number // _MAX_SNAPSHOTS
                 if coordinator.number % spacing == 0:
                     snapshots[coordinator.number - 1] = coordinator.model()
 

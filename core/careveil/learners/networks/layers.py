@@ -17,7 +17,7 @@ from careveil.errors import InputError
 
 Tensor = Any
 NORM_EPSILON = 1e-5
-MOST_PARAMETERS = 2**20
+MAX_PARAMETERS = 2**20
 
 
 class Layer(Protocol):
@@ -161,9 +161,9 @@ class Network:
 
     def check_size(self, setting: str) -> None:
         """Refuses a network that is too large, naming the `setting` to lower."""
-        if self.size > MOST_PARAMETERS:
+        if self.size > MAX_PARAMETERS:
             raise InputError(
-                f"the network has {self.size:,} parameters and may have {MOST_PARAMETERS:,}; lower {setting}"
+                f"the network has {self.size:,} parameters and may have {MAX_PARAMETERS:,}; lower {setting}"
             )
 
     def split(self, parameters: Tensor) -> Iterator[tuple[Any, Tensor]]:

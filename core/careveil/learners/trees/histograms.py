@@ -20,9 +20,9 @@ from careveil.learners.trees.ensemble import Ensemble
 from careveil.privacy.clipping import Binned, Terms
 
 LEARNING_RATE = 0.1
-_LEAST_CURVATURE = 1.0
+_MIN_CURVATURE = 1.0
 """In each side of a split, as XGBoost's `min_child_weight`."""
-_LEAST_GAIN = 1e-5
+_MIN_GAIN = 1e-5
 """More than fixed point can have added to a gain."""
 
 
@@ -126,13 +126,13 @@ def best_splits(histograms: Floats, cuts: Floats, means: Floats, penalty: float)
     def worth(sums: Floats) -> Floats:
         return np.asarray(sums[..., 0] ** 2 / (np.abs(sums[..., 1]) + penalty))
 
-    allowed = np.minimum(left[..., 1], right[..., 1]) >= _LEAST_CURVATURE - _LEAST_GAIN
+    allowed = np.minimum(left[..., 1], right[..., 1]) >= _MIN_CURVATURE - _MIN_GAIN
     gains = np.where(allowed, worth(left) + worth(right) - worth(whole)[:, :, None], 0)
-    best, split = gains.argmax(axis=2), gains.max(axis=2) > _LEAST_GAIN
+    best, split = gains.argmax(axis=2), gains.max(axis=2) > _MIN_GAIN
     score, node = np.indices(best.shape)
     column, edge, way = np.unravel_index(best, (*edges.shape, 2))
     threshold = np.minimum(edges[column, edge], np.finfo(np.float32).max)
-    missing_left = np.where(missing[score, node, column, 0, 1] > _LEAST_GAIN, way == 1, means[column] <= threshold)
+    missing_left = np.where(missing[score, node, column, 0, 1] > _MIN_GAIN, way == 1, means[column] <= threshold)
     taken = np.where(split[..., None], left[score, node, best], whole)
     return column, np.where(split, threshold, np.inf), missing_left | ~split, np.stack([taken, whole - taken], axis=2)
 

@@ -17,7 +17,7 @@ from careveil.service.revisions import schema_revision
 OUTSIDE = "outside"
 """The folder under which a backup has each root key that is not kept in the node's directory."""
 
-_MOST_ROWS = 10_000
+_MAX_ROWS = 10_000
 
 
 def keys_digest(service: StoringService[Any]) -> bytes:
@@ -81,7 +81,7 @@ def _files(services: Sequence[StoringService[Any]], without: Collection[str]) ->
 def _rows(section: str, view: Connection, table: Table) -> Iterator[Rows]:
     long = [func.max(func.length(column)) for column in table.c if isinstance(column.type, LargeBinary | Text)]
     widest = sum(filter(None, view.execute(select(*long)).one())) if long else 0
-    at_once = min(PART_BYTES // (widest + 1) + 1, _MOST_ROWS)
+    at_once = min(PART_BYTES // (widest + 1) + 1, _MAX_ROWS)
     columns = [str(column.name) for column in table.c]
     with view.execute(select(table).execution_options(yield_per=at_once)) as result:
         for rows in result.partitions():
