@@ -12,7 +12,10 @@ from careveil_cli.terminal import FILE, say
 @click.option("--items", metavar="COLUMN,...", help="The items' columns in the form's order, if not numbered so.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="A column to copy to the output, such as the id.")
 @click.option("--missing", metavar="CODE", type=float, multiple=True, help="A code that means no answer, such as 9.")
-def command(instrument: str, table: Path, items: str | None, keep: tuple[str, ...], missing: tuple[float, ...]) -> None:
+@click.option("--bands", is_flag=True, help="Also name each score's band, such as mild, where a scale has bands.")
+def command(
+    instrument: str, table: Path, items: str | None, keep: tuple[str, ...], missing: tuple[float, ...], bands: bool
+) -> None:
     """Score the questionnaires in TABLE, as CSV.
 
     Each scale has a column. INSTRUMENT is qlq-c30, qlq-br23, qlq-pr25, hads, phq-9, gad-7, ipss, iief-5, lisat-11 or
@@ -25,7 +28,9 @@ def command(instrument: str, table: Path, items: str | None, keep: tuple[str, ..
     rules = find_instrument(instrument)
     frame = tables.read_table(table)
     with tables.about(table):
-        scored = score_table(rules, frame, items=items.split(",") if items else (), keep=keep, missing=missing)
+        scored = score_table(
+            rules, frame, items=items.split(",") if items else (), keep=keep, missing=missing, bands=bands
+        )
     if short := scored.height - scored.drop_nulls(list(rules.scales)).height:
         say(f"{short:,} of {scored.height:,} rows have too few answers for some scale, which is left empty")
     print_csv(scored)

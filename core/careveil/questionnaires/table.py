@@ -22,10 +22,12 @@ def score_table(
     items: Sequence[str] = (),
     keep: Sequence[str] = (),
     missing: Sequence[float] = (),
+    bands: bool = False,
 ) -> pl.DataFrame:
     """The columns in `keep`, and one for each scale, null where too few of its items are answered.
 
-    `items` names the items' columns in the form's order. Left out, they are found by their numbers.
+    `items` names the items' columns in the form's order. Left out, they are found by their numbers. With `bands`,
+    a scale that has any is followed by the name of each score's band.
     """
     finder = tables.ColumnFinder(frame)
     if items and len(items) != len(instrument.items):
@@ -44,7 +46,12 @@ def score_table(
         )
     scores = instrument.score_rows(answers)
     kept = [frame[name] for name in dict.fromkeys(finder.require(keep)) if name not in scores]
-    return pl.DataFrame([*kept, *(pl.Series(code, values, nan_to_null=True) for code, values in scores.items())])
+    scored = []
+    for code, values in scores.items():
+        scored.append(pl.Series(code, values, nan_to_null=True))
+        if bands and (scale := instrument.scales[code]).bands:
+            scored.append(pl.Series(f"{code}_band", map(scale.band, values.tolist()), pl.String))
+    return pl.DataFrame([*kept, *scored])
 
 
 def _item_columns(instrument: Instrument, columns: Sequence[str]) -> list[str]:

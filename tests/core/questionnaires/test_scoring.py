@@ -143,3 +143,9 @@ def test_real_hads_answers_in_another_order():
     items = [name for pair in zip(anxiety, depression, strict=True) for name in pair]
     scores = score_table(find_instrument("hads"), frame, items=items)
     assert scores.rows() == frame.select(a=pl.sum_horizontal(anxiety), d=pl.sum_horizontal(depression)).rows()
+
+
+def test_bands_are_named_on_request_and_an_empty_score_has_none():
+    frame = pl.DataFrame({f"q{item}": [0, 1 if item <= 5 else 0, 3, None] for item in range(1, 8)})
+    scored = score_table(find_instrument("gad-7"), frame, bands=True)
+    assert scored.rows() == [(0, "minimal"), (5, "mild"), (21, "severe"), (None, None)]
