@@ -29,11 +29,11 @@ from benchmarks.report import print_table, size
 from careveil.roles import Role
 from careveil.service.settings import write_settings
 from careveil.study import amended, read_study
+from careveil.wire.runs import OPEN
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import HOSPITALS, Patient
 from careveil_cli.demo.hospital import DemoHospital
 from careveil_cli.nodes import SITE_SERVICES, free_ports
-from careveil_cloud.runs.state import OPEN
 from careveil_cloud.runs.status import status
 from careveil_cloud.runs.submission import submit
 from careveil_cloud.service import Cloud

@@ -16,9 +16,10 @@ from careveil.model import Model
 from careveil.study import amended, parse_study
 from careveil.trust import RequestSignature
 from careveil.wire.federation_pb2 import Turn
+from careveil.wire.runs import OPEN
 from careveil_cloud.registry import models
 from careveil_cloud.runs import status, submission
-from careveil_cloud.runs.state import OPEN, Options
+from careveil_cloud.runs.state import Options
 from careveil_edge.ledger.charges import list_charges
 from careveil_edge.models.store import held_models
 from careveil_edge.records.imports import import_table

@@ -20,11 +20,11 @@ from benchmarks.interfaces.rows import Bench, shared
 from benchmarks.serving import COMMAND
 from careveil.roles import Role
 from careveil.study import amended, read_study
+from careveil.wire.runs import OPEN
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import HOSPITALS, Patient, make_cohort
 from careveil_cli.nodes import SITE_SERVICES, free_ports, init_cloud, init_site
 from careveil_cloud.jobs.tables import jobs as cloud_jobs
-from careveil_cloud.runs.state import OPEN
 from careveil_cloud.runs.status import status
 from careveil_cloud.runs.submission import submit
 from careveil_cloud.service import Cloud

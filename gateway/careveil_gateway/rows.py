@@ -6,16 +6,14 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Select, Table, bindparam, delete, select
 
-from careveil.service.database import upsert
-
-_KEYS_A_STATEMENT = 5000
+from careveil.service.database import in_chunks, upsert
 
 
 def rows_with(
     connection: Connection, column: Column[str], keys: Collection[str], limit: int | None = None
 ) -> Iterator[Any]:
     """The rows whose `column` is one of `keys`, cut short after at least `limit`."""
-    for part in _parts(keys):
+    for part in in_chunks(keys):
         yield from connection.execute(_lookup(column, limit), {"keys": part}).all()
 
 
@@ -26,7 +24,7 @@ def _lookup(column: Column[str], limit: int | None) -> Select[Any]:
 
 
 def delete_rows(connection: Connection, column: Column[str], keys: Collection[str]) -> None:
-    for part in _parts(keys):
+    for part in in_chunks(keys):
         connection.execute(delete(column.table).where(column.in_(part)))
 
 
@@ -38,8 +36,3 @@ def write_rows(connection: Connection, table: Table, rows: Sequence[Sequence[obj
         replacing = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
         names = table.c.keys()
         connection.execute(replacing, [dict(zip(names, row, strict=True)) for row in rows])
-
-
-def _parts(keys: Collection[str]) -> Iterator[list[str]]:
-    listed = list(keys)
-    return (listed[start : start + _KEYS_A_STATEMENT] for start in range(0, len(listed), _KEYS_A_STATEMENT))

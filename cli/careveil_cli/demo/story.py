@@ -14,6 +14,7 @@ from careveil.errors import CareveilError
 from careveil.files import write_private
 from careveil.roles import Role
 from careveil.study import read_study
+from careveil.wire.runs import OPEN
 from careveil_cli.demo import fhir
 from careveil_cli.demo.cohort import Patient, Questionnaire
 from careveil_cli.demo.hospital import ADMIN, CLINICIAN, DemoHospital
@@ -21,7 +22,7 @@ from careveil_cli.demo.network import Network
 from careveil_cli.demo.routine import catch_up, faulty_records
 from careveil_cloud.registry.models import list_versions
 from careveil_cloud.runs import status
-from careveil_cloud.runs.state import OPEN, Options
+from careveil_cloud.runs.state import Options
 from careveil_cloud.runs.submission import submit
 from careveil_cloud.service import Cloud
 from careveil_cloud.sites.enrolment import invite, list_sites

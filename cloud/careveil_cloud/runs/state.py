@@ -23,7 +23,6 @@ State = Literal["gathering", "running", "finished", "failed", "cancelled"]
 Standing = Literal["invited", "accepted", "declined", "lost", "absent"]
 """A lost site is back in the next round after it calls again. An absent one was too late, or was lost too often."""
 
-OPEN = ("gathering", "running")
 _MONTH = 31 * 86400
 
 

@@ -4,7 +4,7 @@ import errno
 import fcntl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -182,3 +182,9 @@ def _connect(engine: Engine) -> Connection:
     except PoolTimeoutError as error:
         # Callers tell an outage, which passes, from a fault by this type.
         raise OperationalError(None, None, error) from None
+
+
+def in_chunks(keys: Collection[str], size: int = 5000) -> Iterator[list[str]]:
+    """The keys in order, in lists short enough to be one query's parameters."""
+    ordered = sorted(keys)
+    return (ordered[start : start + size] for start in range(0, len(ordered), size))

@@ -38,7 +38,7 @@ class Document:
 
 def load(text: str, name: str) -> Document:
     if len(text) > MAX_CHARACTERS:
-        raise TooLargeError(f"{name}: a study has at most {MAX_CHARACTERS:,} characters")
+        raise TooLargeError(f"{name}: the file may have at most {MAX_CHARACTERS:,} characters")
     try:
         check_size(text, name)
         root = yaml.compose(text, _LOADER)

@@ -16,10 +16,9 @@ from careveil.ensembles.ensemble import Asked, Ensemble, Member
 from careveil.errors import ConflictError
 from careveil.features import columns
 from careveil.model.outputs import linked
-from careveil.service.database import upsert
+from careveil.service.database import in_chunks, upsert
 from careveil.study import Study
 from careveil_edge.ensembles.tables import hosted_answers, hosted_spending
-from careveil_edge.records.patients import in_chunks
 from careveil_edge.records.withdrawals import Withdrawals
 from careveil_edge.service import Edge
 

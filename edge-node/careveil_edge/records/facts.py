@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from careveil.errors import InputError
 from careveil.facts import Batch, Record
-from careveil.service.database import upsert
+from careveil.service.database import in_chunks, upsert
 from careveil_edge.records import patients
 from careveil_edge.records.lines import read_lines, write_lines
 from careveil_edge.records.tables import records
@@ -63,7 +63,7 @@ def read_facts(connection: Connection, pseudonyms: Collection[str]) -> pl.DataFr
 def facts_in_parts(connection: Connection, pseudonyms: Collection[str]) -> Iterator[pl.DataFrame]:
     """As `read_facts`, in frames that each hold all the facts of some patients, so that memory stays bounded."""
     joined = select(records.c.patient, func.aggregate_strings(records.c.facts, "")).group_by(records.c.patient)
-    for chunk in patients.in_chunks(pseudonyms, _PATIENTS_A_FRAME):
+    for chunk in in_chunks(pseudonyms, _PATIENTS_A_FRAME):
         yield read_lines(
             [(row[0], row[1] or "") for row in connection.execute(joined.where(records.c.patient.in_(chunk)))]
         )
@@ -85,7 +85,7 @@ def _write_records(
 ) -> tuple[int, set[str]]:
     """Returns the number of records written, and the patients whose facts are different now."""
     before: dict[str, _Stored] = {}
-    for chunk in patients.in_chunks({record.source for record, _ in arriving}):
+    for chunk in in_chunks({record.source for record, _ in arriving}):
         found = connection.execute(select(records).where(records.c.source.in_(chunk)))
         before.update((source, _Stored(patient, version, facts)) for patient, source, version, facts in found)
     after = dict(before)

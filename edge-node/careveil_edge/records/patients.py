@@ -1,13 +1,13 @@
 """Who the site's patients are: which pseudonyms are one person, and who has opted out of training."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, or_, select, update
 
 from careveil.errors import NotFoundError
 from careveil.facts import Consent, Merge
-from careveil.service.database import upsert
+from careveil.service.database import in_chunks, upsert
 from careveil_edge.jobs import queue
 from careveil_edge.ledger import charges
 from careveil_edge.records.tables import patients, records, table_rows
@@ -15,12 +15,6 @@ from careveil_edge.stores.changes import withdraw
 
 RESCORE = "rescore"
 """The kind of job that every change to a patient's data asks for."""
-
-
-def in_chunks(keys: Collection[str], size: int = 5000) -> Iterator[list[str]]:
-    """The keys in order, in lists short enough to be one query's parameters."""
-    ordered = sorted(keys)
-    return (ordered[start : start + size] for start in range(0, len(ordered), size))
 
 
 def survivors(connection: Connection, pseudonyms: Collection[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from careveil import aggregation
 from careveil.errors import CareveilError, ConflictError, RefusedError
 from careveil.federation import plan_for
 from careveil.service.database import put_row
+from careveil.wire.runs import OPEN
 from careveil_edge.service import Edge
 from careveil_edge.studies import offers
 from careveil_edge.studies.offers import Offered
@@ -85,7 +86,7 @@ def approve(edge: Edge, run: str, admin: str) -> None:
 
 
 def check_approvable(edge: Edge, offered: Offered, policy: Policy) -> None:
-    if offered.state not in offers.OPEN:
+    if offered.state not in OPEN:
         raise ConflictError(f"run {offered.run} of {offered.name} has ended: it is {offered.state}")
     if offered.decision == "declined":
         raise ConflictError(f"this site is out of run {offered.run} ({offered.reason}); ask for a new run")

@@ -15,11 +15,11 @@ from careveil.errors import InputError, NotFoundError
 from careveil.service.database import upsert
 from careveil.study import Study
 from careveil.wire.federation_pb2 import Offer, SiteKeys
+from careveil.wire.runs import OPEN
 from careveil_edge.models.store import active_models
 from careveil_edge.studies.tables import offers
 
 Decision = Literal["waiting", "accepted", "declined"]
-OPEN = ("gathering", "running")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, delete, func, insert, select
 from careveil.clinical.tumour import PatientTumourType
 from careveil.genomes.calls import COPY_NUMBER, IMPACTS, MUTATION_BITS, UNMUTATED, Calls, Genomes
 from careveil.genomes.packing import Packed, Upload
-from careveil.service.database import upsert
+from careveil.service.database import in_chunks, upsert
 from careveil_edge.records import patients
 from careveil_edge.records.tables import patients as patient_table
 from careveil_edge.tumour.tables import gene_lists, genomes
@@ -62,7 +62,7 @@ def put(connection: Connection, upload: Upload) -> int:
     if rows:
         patients.mark_changed(connection, rows)
         connection.execute(upsert(connection, gene_lists).on_conflict_do_nothing(), {"sha256": digest, "genes": listed})
-        for chunk in patients.in_chunks(rows):
+        for chunk in in_chunks(rows):
             connection.execute(delete(genomes).where(genomes.c.patient.in_(chunk)))
         connection.execute(insert(genomes), list(rows.values()))
     return len(rows)
