@@ -79,8 +79,9 @@ def _check_csrf() -> ResponseReturnValue | None:
         return None
     # The header also stops a page on another port or subdomain, which could have planted a cookie of its own.
     from_here = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    given = request.form.get("csrf", "")
     if from_here and "csrf" not in session:
         return redirect(url_for("sign_in.form", notice="unsaved"), 303)
-    if not (from_here and secrets.compare_digest(request.form.get("csrf", "").encode(), _csrf_token().encode())):
+    if not (from_here and secrets.compare_digest(given.encode(), _csrf_token().encode())):
         raise InputError("this form has expired, or came from another site; open the page again")
     return None
