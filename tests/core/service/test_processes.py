@@ -2,6 +2,7 @@ import os
 import signal
 
 import psutil
+import pytest
 
 from careveil.service.resting import Resting
 from careveil_cli.nodes import free_ports, init_site
@@ -28,6 +29,7 @@ def test_a_lightweight_site_is_one_process_whose_services_stay_apart(tmp_path):
     assert said[-4:] == [(name, step) for name in ("gateway", "edge") for step in ("stopping", "stopped")]
 
 
+@pytest.mark.embedded
 def test_a_process_rests_once_after_a_burst_and_not_during_it(make_node, monkeypatch):
     class Clocks:
         wall = processor = 0.0
