@@ -32,4 +32,4 @@ def test_the_tutorial_and_then_hosting_a_model_in_its_cloud(tmp_path):
     setup = f"python -c '{OWN_MODEL}'; careveil cloud serve cloud"
     # The cloud keeps the port that the tutorial's settings gave it.
     output = run_page("docs/reference/hosted-models.md", tmp_path / "practice", setup=setup, given="rows = [[0] * 9]")
-    assert len(re.findall(r"synthetic-new-\d", output)) == 10
+    assert len(re.findall(r"synthetic-new-\d", output)) == 15
