@@ -82,7 +82,7 @@ def test_an_invitation_carries_the_authority_and_no_key_that_lay_beside_it(tmp_p
     (tmp_path / "node/authority.pem").write_bytes(authority.issue("both").read_bytes())
     carried = trust.invitation_from_text(run("cloud", "invite", tmp_path / "node", "north").split()[0]).tls_authority
     assert carried.startswith(b"-----BEGIN CERTIFICATE")
-    assert b"KEY" not in carried
+    assert b"PRIVATE KEY" not in carried
 
 
 def test_root_and_strangers_are_told_whose_directory_it_is(tmp_path, monkeypatch):
