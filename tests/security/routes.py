@@ -28,7 +28,7 @@ WHO_MAY_CALL = {
     },
     "edge": {
         "* /api/v1/user*": " ".join(Role),
-        "* /api/v1/facts|/api/v1/tables*|/api/v1/patients/*/export": "gateway",
+        "* /api/v1/facts|/api/v1/facts/counts|/api/v1/tables*|/api/v1/patients/*/export": "gateway",
         "DELETE /api/v1/patients/<pseudonym>": "gateway",
         "GET /api/v1/patients/*/death": "gateway",
         "GET /api/v1/patients/*/predictions": "clinician gateway",

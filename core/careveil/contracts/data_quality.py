@@ -6,6 +6,8 @@ from pydantic import Field
 
 from careveil.contracts import Report
 
+PATIENTS_A_COUNT = 2000
+
 
 class PullState(Report):
     is_running: bool
@@ -41,10 +43,23 @@ class MappingChoice(Report):
     label: str
 
 
+class SentConcepts(Report):
+    patients: dict[str, list[str]] = Field(max_length=PATIENTS_A_COUNT)
+    """The concepts that a source has ever given, by pseudonym."""
+
+
+class HeldCounts(Report):
+    """Exact, so only the gateway gets them."""
+
+    patients: int
+    """Those whose record still has any of their concepts."""
+    concepts: dict[str, int]
+
+
 class KeptConcept(Report):
     label: str
     patients: int | None
-    """None for few."""
+    """Those for whom the source has given it, and whose record has it now. None for few."""
 
 
 class DroppedCode(Report):
@@ -54,7 +69,7 @@ class DroppedCode(Report):
     within: str
     """The concept of an answer, or the questionnaire of an item."""
     patients: int | None
-    """None for few."""
+    """Those for whom it was ever dropped. None for few."""
     mapped_to: list[str]
     """If it has been mapped since. `patients` then counts those whose records have not come again."""
     suggestions: list[MappingChoice]
@@ -65,7 +80,7 @@ class SourceQuality(Report):
 
     state: SourceState
     patients: int | None
-    """None for few."""
+    """Those who count for any kept concept, a rare one included. None for few."""
     kept: list[KeptConcept]
     dropped: list[DroppedCode]
     """Those of the most patients first."""

@@ -1,10 +1,13 @@
 """The gateway's way into the record store. Its token names the user on whose behalf it calls."""
 
+from collections import Counter
+
 import msgspec
 from apiflask import APIBlueprint
 from flask import request
 from pydantic import BaseModel
 
+from careveil.contracts.data_quality import HeldCounts, SentConcepts
 from careveil.contracts.patients import Death
 from careveil.errors import InputError, NotFoundError
 from careveil.facts import Batch
@@ -48,6 +51,20 @@ def store_facts() -> StoredBatch:
     with reading("a version 1 batch of facts in MessagePack"):
         batch = _BATCH.decode(request.get_data())
     return StoredBatch(changed=facts.store_batch(Edge.current(), current_user().name, batch))
+
+
+@blueprint.post("/facts/counts")
+@requires(Role.GATEWAY)
+@blueprint.input(SentConcepts)
+@blueprint.output(HeldCounts)
+def count_held(json_data: SentConcepts) -> HeldCounts:
+    """How many of these patients still have each of their concepts. The gateway cannot tell what a correction took."""
+    edge = Edge.current()
+    with edge.database.read() as connection:
+        held = facts.read_facts(connection, json_data.patients).select("patient", "concept").unique()
+    edge.audit_now(current_user().name, "facts.count")
+    still = [(patient, concept) for patient, concept in held.iter_rows() if concept in json_data.patients[patient]]
+    return HeldCounts(patients=len({it for it, _ in still}), concepts=Counter(it for _, it in still))
 
 
 @blueprint.get("/tables/<name>")

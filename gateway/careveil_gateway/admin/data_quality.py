@@ -6,11 +6,20 @@ import threading
 from collections import Counter
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import islice
 
 import yaml
 
 from careveil.concepts import SITE_FILE, Catalogue, Code, Concept
-from careveil.contracts.data_quality import CodeMapping, DroppedCode, KeptConcept, MappingChoice, SourceQuality
+from careveil.contracts.data_quality import (
+    PATIENTS_A_COUNT,
+    CodeMapping,
+    DroppedCode,
+    HeldCounts,
+    KeptConcept,
+    MappingChoice,
+    SourceQuality,
+)
 from careveil.errors import ConflictError, InputError, NotFoundError
 from careveil.files import write_private
 from careveil_gateway.intake.feeds import LEAST_PATIENTS, codes_behind, yields_of_source
@@ -25,25 +34,30 @@ _VAGUE = {"tot", "total", "score", "status"}
 _editing = threading.Lock()
 
 
-def quality_of(gateway: Gateway, source: str) -> SourceQuality:
+def quality_of(gateway: Gateway, user: str, source: str) -> SourceQuality:
     """Counts are perturbed: two exact ones, of two concepts or of two days, would give one patient's diagnosis."""
     from careveil.privacy.disclosure import Disclosure  # It loads SciPy, which intake does not need.
 
-    catalogue, kept, dropped, patients = gateway.catalogue, Counter[str](), Counter[str](), 0
+    catalogue, kept, dropped = gateway.catalogue, Counter[str](), Counter[str]()
+    patients = holding = 0
     with gateway.database.read() as connection:
         state = next((it for it in states_of_sources(gateway, connection) if it.name == source), None)
         if state is None:
             raise NotFoundError("no source of that name has sent anything, or is in the settings")
-        for each in yields_of_source(connection, gateway.keys, source):
-            patients += 1
-            kept.update(each.kept)
-            dropped.update(each.dropped)
+        everyone = yields_of_source(connection, gateway.keys, source)
+        while some := dict(islice(everyone, PATIENTS_A_COUNT)):
+            sent = {"patients": {patient: list(each.kept) for patient, each in some.items()}}
+            held = HeldCounts.model_validate(gateway.edge.call(user, "POST", "facts/counts", json=sent))
+            patients += len(some)
+            holding += held.patients
+            kept.update(held.concepts)
+            dropped.update(key for each in some.values() for key in each.dropped)
         common = [key for key, count in dropped.most_common() if count >= LEAST_PATIENTS]
         codes = codes_behind(connection, gateway.keys, common)
         meanings = {key: _meaning(code, catalogue) for key, code in codes.items()}
         # Of a code that has been mapped since, only those count who still lack its concept.
         mapped, lacking = {key for key, names in meanings.items() if names}, Counter[str]()
-        for each in yields_of_source(connection, gateway.keys, source) if mapped else ():
+        for _, each in yields_of_source(connection, gateway.keys, source) if mapped else ():
             lacking.update(key for key in each.dropped & mapped if each.kept.isdisjoint(meanings[key] or ()))
     counts = {key: lacking[key] if key in mapped else dropped[key] for key in codes if meanings[key] != []}
     disclosure = Disclosure(gateway.keys.digest("disclosure").encode())
@@ -61,7 +75,7 @@ def quality_of(gateway: Gateway, source: str) -> SourceQuality:
     ]
     return SourceQuality(
         state=state,
-        patients=patients and told("", patients),
+        patients=holding and told("", holding),
         kept=sorted(concepts, key=lambda it: (-(it.patients or 0), it.label)),
         dropped=[_dropped(key, codes[key], shown[key], meanings[key], catalogue) for key in listed[:_MOST_LISTED]],
         further=len(listed[_MOST_LISTED:]),

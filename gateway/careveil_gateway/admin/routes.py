@@ -44,8 +44,8 @@ def list_sources() -> SourceStates:
 @blueprint.input(SourceName, location="query")
 @blueprint.output(SourceQuality)
 def source_quality(query_data: SourceName) -> SourceQuality:
-    """What was kept of a source and what was dropped, by number of patients."""
-    return data_quality.quality_of(Gateway.current(), query_data.source)
+    """What the site still holds of a source and what was ever dropped, by number of patients."""
+    return data_quality.quality_of(Gateway.current(), current_user().name, query_data.source)
 
 
 @blueprint.post("/sources/mappings")

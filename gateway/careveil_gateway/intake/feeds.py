@@ -85,8 +85,8 @@ def note_yields(
     write_rows(connection, dropped_codes, changed)
 
 
-def yields_of_source(connection: Connection, keys: IdentityKeys, source: str) -> Iterator[PatientYield]:
-    """One for each person, whose merged records count as one."""
+def yields_of_source(connection: Connection, keys: IdentityKeys, source: str) -> Iterator[tuple[str, PatientYield]]:
+    """One for each person, under the pseudonym that their records are merged into. A retraction takes nothing out."""
     merges = dict(
         connection.execute(select(people.c.pseudonym, people.c.surviving).where(people.c.surviving > "")).all()
     )
@@ -94,14 +94,14 @@ def yields_of_source(connection: Connection, keys: IdentityKeys, source: str) ->
     for row in connection.execute(select(yields).where(yields.c.source == source).execution_options(yield_per=1000)):
         found, patient = _opened(keys, row), row.patient
         if patient not in involved:
-            yield found
+            yield patient, found
             continue
         while patient in merges:
             patient = merges[patient]
         whole = merged.setdefault(patient, PatientYield())
         whole.kept |= found.kept
         whole.dropped |= found.dropped
-    yield from merged.values()
+    yield from merged.items()
 
 
 def codes_behind(connection: Connection, keys: IdentityKeys, hashes: list[str]) -> dict[str, Unmapped]:

@@ -87,6 +87,36 @@ def test_an_admin_maps_a_code_and_an_answer_and_they_count_when_sent_again(hospi
     assert (found["patients"], found["state"]["records"]) == (15, 93)
 
 
+def test_a_concept_is_kept_for_those_whose_record_has_it_now(hospital, monkeypatch):
+    monkeypatch.setattr("careveil.privacy.disclosure.Disclosure.count", lambda self, name, count, state: count)
+    monkeypatch.setattr("careveil_gateway.admin.data_quality.PATIENTS_A_COUNT", 4)
+
+    def result(number, code="2857-1", unit="ng/mL", **others):
+        return observation(40, unit, code=code, id=f"r{number}", of=f"Patient/p{number}") | others
+
+    def kept():
+        found = ask(hospital, "sources/quality?source=ehr")
+        counts = {it["label"]: it["patients"] for it in found["kept"]}
+        return found["patients"], counts.get(catalogue()["psa"].label), counts.get(catalogue()["weight"].label)
+
+    for _ in range(2):
+        hospital.send(*(it for n in range(10) for it in (patient(f"p{n}", f"mrn-{n}"), result(n))))
+        assert kept() == (10, 10, None)
+    hospital.send(result(0, status="entered-in-error"))
+    assert kept() == (10, 9, None)
+    hospital.call("/fhir/Observation/r1", method="DELETE")
+    assert kept() == (10, 8, None)
+    hospital.send(*(result(number, "29463-7", "kg") for number in (2, 3, 4)))
+    assert kept() == (10, 5, 3)
+    hospital.call("/api/v1/patients/erase", {"system": MRN, "value": "mrn-5"}, Role.PRIVACY_OFFICER)
+    assert kept() == (9, 4, 3)
+    hospital.send(patient("p6", "mrn-6", link=[{"type": "replaces", "other": {"reference": "Patient/p7"}}]))
+    assert kept() == (8, 3, 3)
+    hospital.send(patient("p0", "mrn-0"), result(0, id="other"), user="lab")
+    hospital.send(patient("p9", "mrn-9"), result(9, "29463-7", "kg", id="another"), user="lab")
+    assert kept() == (8, 4, 3)
+
+
 def test_a_concept_may_be_typed_as_its_label_unless_several_have_that(hospital):
     own = "".join(f"  {name}: {{label: Own test, kind: condition}}\n" for name in ("one", "two"))
     (file := hospital.directory / "concepts.yaml").write_text(f"version: 1\nconcepts:\n{own}")
