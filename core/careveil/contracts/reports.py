@@ -120,6 +120,10 @@ class Alert(Report):
     """The id of the contact that closed it, or of the snooze that it has had."""
 
     @property
+    def concern(self) -> "Concern":
+        return {"red-flag": Concern.RED_FLAG, "predicted": Concern.EXPECTED}.get(self.kind, Concern.WORSE)
+
+    @property
     def since(self) -> str:
         """The day from which the patient has waited."""
         return self.date if self.date and self.kind != "predicted" else self.opened.date().isoformat()
@@ -209,6 +213,11 @@ class Standing(Report):
     """The last call about an open alert, if it did not reach the patient."""
     marks: int = 0
     """Grows with each contact, snooze and undoing, so that a page can tell that it is out of date."""
+
+    @property
+    def since(self) -> str | None:
+        """The day from which the patient has waited with their most pressing concern. A lesser one may be older."""
+        return min((alert.since for alert in self.alerts if alert.concern == self.concern), default=None)
 
 
 class PatientList(Report):

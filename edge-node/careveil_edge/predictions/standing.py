@@ -14,7 +14,6 @@ SEX = "sex"
 
 _TIER = {concern: tier for tier, concern in enumerate(reversed(Concern))}
 _POINTS_A_TIER = 1000
-_CONCERN_OF = {"red-flag": Concern.RED_FLAG, "predicted": Concern.EXPECTED}
 
 
 class HistoryFact(NamedTuple):
@@ -64,7 +63,7 @@ def assess(
     if dead:
         findings = [(0, finding.model_copy(update={"concern": Concern.DEAD})) for _, finding in findings]
     # An alert outlasts its issue's removal from the rules, and then has no finding.
-    concerns = [*(finding.concern for _, finding in findings), *map(_concern_of, alerts), Concern.UNKNOWN]
+    concerns = [*(finding.concern for _, finding in findings), *(alert.concern for alert in alerts), Concern.UNKNOWN]
     concern = Concern.DEAD if dead else max(concerns, key=_TIER.__getitem__)
     places = {finding.issue: place for place, (_, finding) in enumerate(findings)}
     answered = max((finding.latest.date for _, finding in findings if finding.latest), default=None)
@@ -81,7 +80,7 @@ def assess(
         died=history[DEATH][-1].date if dead else None,
         last_answered=answered,
         overdue=not dead and answered is not None and _age(answered, today) > rules.overdue_days,
-        alerts=sorted(alerts, key=lambda it: (-_TIER[_concern_of(it)], places.get(it.issue, len(places)), it.since)),
+        alerts=sorted(alerts, key=lambda it: (-_TIER[it.concern], places.get(it.issue, len(places)), it.since)),
     )
 
 
@@ -111,10 +110,6 @@ def first_problem(issue: Issue, predicted: Iterable[Prediction], rules: Rules) -
     return None
 
 
-def _concern_of(alert: Alert) -> Concern:
-    return _CONCERN_OF.get(alert.kind, Concern.WORSE)
-
-
 def _finding(
     name: str,
     issue: Issue,
@@ -129,7 +124,7 @@ def _finding(
     trouble = first_problem(issue, predicted, rules)
     recent = latest if latest and (issue.red_flag or _age(latest.date, today) <= rules.recent_days) else None
     if alerts:
-        concern = max(map(_concern_of, alerts), key=_TIER.__getitem__)
+        concern = max((alert.concern for alert in alerts), key=_TIER.__getitem__)
     elif recent and issue.is_problem(recent.value):
         concern = Concern.ONGOING
     else:

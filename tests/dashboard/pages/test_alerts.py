@@ -52,7 +52,7 @@ def test_a_red_flag_outlasts_a_fine_answer_and_its_contact_is_in_the_history(war
     ward.answer("ann", FATIGUE, 80, ago=40)
     ward.answer("ann", FATIGUE, 10)
     page = desk_of("dr-ames")
-    for text in ("Red flag", "Waiting 30 days", "Nausea and vomiting 100"):
+    for text in ("Red flag", "Waiting 1 day", "Nausea and vomiting 100"):
         expect(row(page, "ann")).to_contain_text(text)
     choose(page, "Mark contacted", "Not reached", row(page, "ann"))
     expect(row(page, "ann")).to_contain_text("by dr-ames")
@@ -73,6 +73,18 @@ def test_a_red_flag_outlasts_a_fine_answer_and_its_contact_is_in_the_history(war
     check(page)
     follow(page, "link", "Back to the list")
     expect(row(page, "ann")).to_contain_text("still severe")
+
+
+def test_a_row_has_the_wait_of_the_oldest_alert_of_its_status(ward, visit):
+    def listed():
+        return words(visit(ward, ward.token()).get("/", follow_redirects=True))
+
+    ward.answer("ann", FATIGUE, 60, ago=30)
+    ward.answer("ann", "qlq_c30.NV", 100, ago=10)
+    assert "Waiting 30 days" in listed()
+    for ago in (5, 2):
+        ward.answer("ann", FLAG, 3, ago=ago)
+    assert "Waiting 5 days" in listed()
 
 
 def test_a_problem_that_began_in_the_history_is_not_called_new(ward, desk_of):
