@@ -50,12 +50,12 @@ def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> Non
         for line in (*_curves(name, curve), *estimates_in_words(name, curve)):
             click.echo(cell(line))
     for name, found in results.get("performance", {}).items():
-        _show_performance(name, found)
+        _show_performance(name, found, by_when(results, name, found))
     for name, found in results.get("validation", {}).items():
         rows = (
             "held-out patients (± is the privacy noise)" if "noise" in found else f"{found['rows']:,.0f} held-out rows"
         )
-        when = f", by day {found['days']} and weighted for censoring" if "days" in found else ""
+        when = f",{by_when(results, name, found)} and weighted for censoring" if "days" in found else ""
         click.echo(f"{name}, on {rows}{when}:")
         for figure, value in found["model"].items():
             if isinstance(value, float):
@@ -64,8 +64,13 @@ def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> Non
                 click.echo(f"  {figure} {value:.3f}{noise}" + ("" if dummy is None else f" (dummy {dummy:.3f})"))
 
 
-def _show_performance(name: str, found: Mapping[str, Any]) -> None:
-    when = f" by day {found['days']}" if found["days"] else ""
+def by_when(results: Mapping[str, Any], target: str, found: Mapping[str, Any]) -> str:
+    from careveil.study.variables import time_in_words
+
+    return f" by {time_in_words(found['days'], results.get('targets', {}).get(target))}" if found.get("days") else ""
+
+
+def _show_performance(name: str, found: Mapping[str, Any], when: str) -> None:
     noise = "allow for the privacy noise" if found["noised"] else "have no privacy noise, and are outside any guarantee"
     click.echo(cell(f"{name}{when}, {found['method']} validation. Figures and their 95% intervals {noise}."))
     print_table(*performance_lines(found))

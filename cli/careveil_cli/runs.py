@@ -368,7 +368,8 @@ def site_runs(directory: Path, as_json: bool) -> None:
         click.echo(f"\nRun {run.run} of {run.study} at this site:")
         for warning in run.warnings:
             click.echo(f"Warning: {cell(warning)}")
-        show_results({"validation": {name: found for name, found in (run.figures or {}).items() if found["rows"]}})
+        figures = {name: found for name, found in (run.figures or {}).items() if found["rows"]}
+        show_results({"targets": run.targets, "validation": figures})
 
 
 @click.command()

@@ -10,7 +10,7 @@ import click
 
 from careveil.errors import InputError
 from careveil.learner_registry import LEARNERS, learner_named
-from careveil_cli.results import decimals, show_meanings, show_results
+from careveil_cli.results import by_when, decimals, show_meanings, show_results
 from careveil_cli.terminal import (
     FILE,
     FILE_OR_FOLDER,
@@ -394,7 +394,7 @@ def _write_report(path: Path, run: "Simulation", *, show: bool) -> None:
         ]
         click.echo()
         print_table(
-            [f"{target}, on {first['rows']:,} held-out rows", *figures],
+            [f"{target}{by_when(run.results, target, first)}, on {first['rows']:,} held-out rows", *figures],
             [(name, *(decimals(found[it]) for it in figures)) for name, found in [*lines, ("Dummy", first["dummy"])]],
         )
 

@@ -2,9 +2,11 @@
 
 import json
 
+import polars as pl
 from click.testing import CliRunner
 
 from careveil.model import Model
+from careveil.study import parse_study
 from careveil_cli.main import cli
 from careveil_edge.app import EdgeApp
 from testbed.processes import wait_until
@@ -81,3 +83,15 @@ def test_from_invitation_to_rollback(consortium, make_node, tmp_path):
         ("site", "sent", east),
     ):
         assert "relapse" in careveil(*listing)
+
+
+def test_the_cloud_and_the_site_print_a_time_in_the_unit_of_the_study(consortium):
+    timed = "[0, 1], time_column: months, time_unit: months, times: [24]"
+    study = parse_study(STUDY_TEXT.replace("[0, 1]", timed).replace("holdout: 0", "holdout: 0.2"))
+    east, _ = sites = consortium.hospitals(2)
+    for edge in sites:
+        load(edge, study, table(edge.node_name, 600).with_columns(months=pl.col("age") - 25))
+    consortium.finished(run := consortium.submit(study))
+    assert ", by month 24 (day 730) and" in careveil("cloud", "status", consortium.cloud.directory, run)
+    wait_until(lambda: "auc" in careveil("site", "runs", east.directory))
+    assert ", by month 24 (day 730) and" in careveil("site", "runs", east.directory)

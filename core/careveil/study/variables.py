@@ -1,6 +1,6 @@
 """The features and targets of a study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -15,6 +15,14 @@ Summary = Literal["latest", "mean", "weighted_mean", "change", "count", "ever", 
 TimeUnit = Literal["days", "weeks", "months", "years"]
 DAYS_IN: dict[TimeUnit, float] = {"days": 1, "weeks": 7, "months": 30.4375, "years": 365.25}
 _MAX_DAYS = 50_000
+
+
+def time_in_words(days: int, meaning: Mapping[str, Any] | None) -> str:
+    """In the unit of a target with this `meaning`. The day follows, since predictions are named by it."""
+    unit = (meaning or {}).get("time_unit", "days")
+    if unit == "days":
+        return f"day {days}"
+    return f"{unit.removesuffix('s')} {round(days / DAYS_IN[unit], 1):g} (day {days})"
 
 
 class Variable(StudySection):

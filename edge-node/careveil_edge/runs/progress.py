@@ -28,6 +28,8 @@ class SiteRun:
     figures: dict[str, Any] | None
     """Exact, on the site's held-out patients. Like the warnings, they never leave the site."""
     update: bool
+    targets: dict[str, Any]
+    """`Study.meanings`, where there are figures to read by them."""
 
 
 def list_runs(connection: Connection) -> list[SiteRun]:
@@ -41,7 +43,8 @@ def list_runs(connection: Connection) -> list[SiteRun]:
         warnings = _explained(json.loads(own.warnings), charge, each.offer.update) if own else []
         figures = json.loads(own.figures) if own and own.figures else None
         offered = each.run, each.name, each.received, each.state, each.decision, each.decided_by, each.reason
-        runs.append(SiteRun(*offered, used.get(each.run), charge, warnings, figures, each.offer.update))
+        targets = each.study.meanings if figures else {}
+        runs.append(SiteRun(*offered, used.get(each.run), charge, warnings, figures, each.offer.update, targets))
     return runs
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -36,6 +37,16 @@ def test_every_result_names_the_event_and_the_unit(careveil, tmp_path):
     found = json.loads(careveil(f"{simulate} --json").stdout)
     assert found["targets"] == {"status": {"event": "DECEASED", "time_unit": "months"}}
     assert (found["curves"]["status"]["times"][0], found["curves"]["status"]["days"][0]) == (12, 365)
+
+
+def test_a_model_is_judged_at_a_time_in_the_unit_of_its_study(careveil, tmp_path):
+    study = tmp_path / "s.yaml"
+    study.write_text(re.sub(r"times: \[.*?\]", "times: [24]", study.read_text()))
+    trained = careveil("simulate s.yaml --site t.csv --out m --epsilon none --report r.html").stdout
+    assert "status by month 24 (day 730), on" in trained
+    assert "The figures are for month 24 (day 730)," in (tmp_path / "r.html").read_text()
+    validated = careveil("simulate s.yaml --site t.csv --learner validate --from m").stdout
+    assert "status by month 24 (day 730), external" in validated
 
 
 def test_a_validation_writes_no_model_and_its_report_has_the_figures(careveil, tmp_path):

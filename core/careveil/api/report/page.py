@@ -23,7 +23,7 @@ from careveil.learners.plans import plan_for
 from careveil.learners.stages.groups import Groups
 from careveil.learners.survival import kaplan_meier
 from careveil.study import Privacy, Study, amended
-from careveil.study.variables import DAYS_IN
+from careveil.study.variables import DAYS_IN, time_in_words
 from careveil.tables import to_csv
 from careveil.wording import clipping_of, count_in_words, described_groups, in_words, summary_of
 
@@ -91,7 +91,7 @@ def _compared(comparison: Comparison) -> dict[str, Any]:
         {
             "title": target.label or name,
             "meaning": in_words(name, meanings[name]) if name in meanings else None,
-            "days": figures[0][name].get("days"),
+            "time": (days := figures[0][name].get("days")) and time_in_words(days, meanings.get(name)),
             "rows": figures[0][name]["rows"],
             "columns": {key: label for key, label in MEASURES.items() if key in figures[0][name]["model"]},
             "lines": [

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from careveil.api.report.frames import MEASURES, Results, Row, group_title
-from careveil.study.variables import DAYS_IN
+from careveil.study.variables import time_in_words
 from careveil.wording import summary_of
 
 Frames = Mapping[str, pl.DataFrame]
@@ -122,12 +122,6 @@ def event_title(results: Results, target: str) -> str:
     return target if event.lower() in (target.lower(), *_MERELY_YES) else f"{target} = {event}"
 
 
-def _moment(results: Results, target: str, days: int) -> str:
-    """In the unit of the target's `times`."""
-    unit = results.get("targets", {}).get(target, {}).get("time_unit", "days")
-    return f"day {days}" if unit == "days" else f"{unit.removesuffix('s')} {days / DAYS_IN[unit]:.3g} (day {days})"
-
-
 def _curves(results: Results, frames: Frames, noise: str) -> Iterator[PrintedTable]:
     for target, points in parts_of(frames, "curves", "target"):
         event = event_title(results, target)
@@ -160,6 +154,7 @@ def _curves(results: Results, frames: Frames, noise: str) -> Iterator[PrintedTab
 
 
 def _judgements(results: Results, frames: Frames, noise: str) -> Iterator[PrintedTable]:
+    meanings = results.get("targets", {})
     for target, figures in parts_of(frames, "performance", "target"):
         found = results["performance"][target]
         cells = [(key.capitalize(), it["subset"], _count(it[key])) for key in ("patients", "events") for it in figures]
@@ -168,7 +163,7 @@ def _judgements(results: Results, frames: Frames, noise: str) -> Iterator[Printe
             for it in figures
             if it["measure"]
         ]
-        when = f" At {_moment(results, target, found['days'])}." if found["days"] else ""
+        when = f" At {time_in_words(found['days'], meanings.get(target))}." if found["days"] else ""
         note = f"Validation: {found['method']}.{when}{noise}"
         yield PrintedTable("performance", f"Performance for {target} (95% CI)", *_crossed("Measure", cells), note)
     for target, figures in parts_of(frames, "validation", "target"):
@@ -182,7 +177,7 @@ def _judgements(results: Results, frames: Frames, noise: str) -> Iterator[Printe
         ]
         first, private = figures[0], "noise" in results["validation"][target]
         note = f"On about {first['held_out']:,} patients" if private else f"On {first['held_out']:,} rows"
-        note += f", at {_moment(results, target, first['days'])}" if first["days"] else ""
+        note += f", at {time_in_words(first['days'], meanings.get(target))}" if first["days"] else ""
         note += ". The dummy always predicts the average."
         note += " After ± comes the standard deviation of the privacy noise alone." * private
         yield PrintedTable("validation", f"Held-out patients, for {target}", ["Measure", "Model", "Dummy"], rows, note)
