@@ -1,6 +1,8 @@
 """Showing what a run or a simulation found."""
 
-from collections.abc import Iterator, Mapping
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -10,6 +12,7 @@ from careveil.wording import (
     counts_in_words,
     described_groups,
     estimates_in_words,
+    in_blocks,
     in_words,
     performance_lines,
     summary_of,
@@ -21,6 +24,16 @@ from careveil_cli.terminal import cell, print_table
 
 def decimals(figure: float | None) -> str | None:
     return None if figure is None else f"{figure:.3f}"
+
+
+def print_figures(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """In blocks of columns if the terminal is too narrow for the table. A file or a pipe gets it whole."""
+    width = shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns
+    titles, *lines = ([cell(value) for value in line] for line in (header, *rows))
+    for number, block in enumerate(in_blocks(titles, lines, width)):
+        if number:
+            click.echo()
+        print_table(block[0], block[1:])
 
 
 def show_meanings(meanings: Mapping[str, Mapping[str, object]]) -> None:
@@ -73,7 +86,7 @@ def by_when(results: Mapping[str, Any], target: str, found: Mapping[str, Any]) -
 def _show_performance(name: str, found: Mapping[str, Any], when: str) -> None:
     noise = "allow for the privacy noise" if found["noised"] else "have no privacy noise, and are outside any guarantee"
     click.echo(cell(f"{name}{when}, {found['method']} validation. Figures and their 95% intervals {noise}."))
-    print_table(*performance_lines(found))
+    print_figures(*performance_lines(found))
     for it in (found["overall"] or {}).get("net_benefit", ()):
         if it["threshold"] in (0.05, 0.1, 0.2, 0.3, 0.5):
             figures = f"{with_interval(it)}; of treating all, {it['treat_all']:.3f}"
@@ -83,7 +96,7 @@ def _show_performance(name: str, found: Mapping[str, Any], when: str) -> None:
 def _show_table_one(results: Mapping[str, Any]) -> None:
     from careveil.learners.stages.table_one import table_one_lines
 
-    print_table(*table_one_lines(results["table1"]))
+    print_figures(*table_one_lines(results["table1"]))
     if least := results["table1"]["withheld_below"]:
         click.echo(f"N counts rows. A dash is a cell under {least}, or one from which such a cell could be worked out.")
     elif variables := results["table1"]["columns"][0]["variables"]:
@@ -99,7 +112,7 @@ def _show_coefficients(results: Mapping[str, Any]) -> None:
 
     for table in regression_tables(results, frames_of(results, None), ""):
         click.echo(cell(f"{table.title}. {table.note}"))
-        print_table(table.header, table.rows)
+        print_figures(table.header, table.rows)
     for fit in results["regression"].values():
         for note in fit.get("notes", ()):
             click.echo(cell(note))

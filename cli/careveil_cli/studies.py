@@ -10,7 +10,7 @@ import click
 
 from careveil.errors import InputError
 from careveil.learner_registry import LEARNERS, learner_named
-from careveil_cli.results import by_when, decimals, show_meanings, show_results
+from careveil_cli.results import by_when, decimals, print_figures, show_meanings, show_results
 from careveil_cli.terminal import (
     FILE,
     FILE_OR_FOLDER,
@@ -393,7 +393,7 @@ def _write_report(path: Path, run: "Simulation", *, show: bool) -> None:
             (it.name, found[target]["model"]) for it, found in zip(comparison.trained, comparison.figures, strict=True)
         ]
         click.echo()
-        print_table(
+        print_figures(
             [f"{target}{by_when(run.results, target, first)}, on {first['rows']:,} held-out rows", *figures],
             [(name, *(decimals(found[it]) for it in figures)) for name, found in [*lines, ("Dummy", first["dummy"])]],
         )

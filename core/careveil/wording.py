@@ -1,6 +1,6 @@
 """A run's results in words, for the terminal and for reports."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 
@@ -78,6 +78,23 @@ def performance_lines(found: Mapping[str, Any]) -> tuple[list[str], list[list[st
 
     header = ["", *map(str.capitalize, counts or ["patients"]), *(FIGURE_TITLES[it] for it in shown)]
     return header, [[title, *cells(figures)] for title, figures in lines]
+
+
+def in_blocks(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[list[list[str]]]:
+    """A table cut between its columns, so that each block fits `width` characters with two between columns.
+
+    A block is its header and then its rows. It repeats the first column, and has one other even if that does not fit.
+    """
+    lines = [header, *rows]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    blocks, used = [list[int]()], first
+    for column, own in enumerate(widths, 1):
+        if blocks[-1] and used + 2 + own > width:
+            blocks.append([])
+            used = first
+        blocks[-1].append(column)
+        used += 2 + own
+    return [[[line[column] for column in (0, *block)] for line in lines] for block in blocks]
 
 
 def with_interval(found: Mapping[str, Any] | None) -> str:

@@ -1,7 +1,9 @@
 import json
 import re
 import shutil
+from collections import defaultdict
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -79,3 +81,46 @@ def test_the_report_of_a_description_draws_its_curves_and_tables(careveil, tmp_p
         assert page.locator("#exact .legendtext").first.text_content() == "all (600)"
         assert "stage = <b>IV, N = 0" in page.locator("thead th").all_inner_texts()
         assert "ROC" not in page.inner_text("main")
+
+
+@pytest.fixture
+def by_seven_arms(careveil, tmp_path):
+    arms = pl.format("Treatment {}", pl.int_range(600) % 7)
+    pl.read_csv("t.csv").with_columns(arm=arms).write_csv("t.csv")
+    draft = careveil("study init t.csv --target status --time os_months").stdout
+    (tmp_path / "s.yaml").write_text(draft + "learner: {name: statistics, by: arm}\n")
+    return "simulate s.yaml --site t.csv --out m --epsilon none"
+
+
+def test_a_narrow_terminal_gets_every_cell_of_table_one_in_blocks(careveil, by_seven_arms, monkeypatch):
+    def printed(columns):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        return careveil(by_seven_arms).stdout.partition("in months\n")[2].partition("N counts rows")[0]
+
+    def cells(text):
+        found = defaultdict(list)
+        for title, *others in (re.split(" {2,}", line) for line in text.splitlines() if line):
+            found[title] += others
+        return found
+
+    whole, narrow = printed(1000), printed(80)
+    assert "\n\n" not in whole and max(map(len, narrow.splitlines())) <= 80
+    assert cells(narrow) == cells(whole)
+    assert cells(narrow)["N"] == ["600", *["86"] * 5, *["85"] * 2]
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize(("media", "width"), [("screen", 1280), ("print", 718)])
+def test_a_report_fits_its_tables_to_a_screen_and_to_a4(careveil, by_seven_arms, tmp_path, media, width):
+    playwright, chromium = need_module("playwright.sync_api"), shutil.which("chromium")
+    need(chromium, "Chromium")
+    careveil(f"{by_seven_arms} --report r.html")
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": width, "height": 900})
+        page.emulate_media(media=media)
+        page.goto((tmp_path / "r.html").as_uri(), timeout=120_000)
+        assert not page.locator(".scroll").evaluate_all("all => all.some(it => it.scrollWidth > it.clientWidth)")
+        table = page.get_by_role("group", name="Table 1", exact=True)
+        assert table.locator("tbody tr:first-child td").all_inner_texts() == ["600", *["86"] * 5, *["85"] * 2]
+        heights = [row.bounding_box()["height"] for row in table.locator("tbody tr").all()]
+        assert max(heights) < 1.2 * min(heights)

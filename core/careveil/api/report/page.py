@@ -16,6 +16,7 @@ from careveil.api.report.comparison import Comparison
 from careveil.api.report.findings import RunFindings
 from careveil.api.report.frames import MEASURES
 from careveil.api.report.methods import LEFT_TO_AUTHORS
+from careveil.api.report.printing import described_table
 from careveil.features import Matrix
 from careveil.federation.simulation import participants, pooled, simulate_run
 from careveil.federation.stages import Rows
@@ -25,7 +26,7 @@ from careveil.learners.survival import kaplan_meier
 from careveil.study import Privacy, Study, amended
 from careveil.study.variables import DAYS_IN, time_in_words
 from careveil.tables import to_csv
-from careveil.wording import clipping_of, count_in_words, described_groups, in_words, summary_of
+from careveil.wording import clipping_of, count_in_words, in_words
 
 
 def describe(study: Study, matrices: Sequence[Matrix]) -> dict[str, Any]:
@@ -119,9 +120,7 @@ def render(*runs: RunFindings, beside: Comparison | Sequence[Matrix] | None = No
     if isinstance(beside, Comparison):
         template, values = "comparison.html", _compared(beside)
     elif beside:
-        wording = {
-            each.__name__: each for each in (clipping_of, count_in_words, described_groups, in_words, summary_of)
-        }
+        wording = {each.__name__: each for each in (clipping_of, count_in_words, described_table, in_words)}
         template, values = "description.html", describe(study, beside) | wording
     page = _templates().get_template(template)
     return page.render(study=study, runs=runs, left_to_authors=LEFT_TO_AUTHORS, plotly=get_plotlyjs(), **values)

@@ -10,12 +10,14 @@ import polars as pl
 
 from careveil.api.report.frames import MEASURES, Results, Row, group_title
 from careveil.study.variables import time_in_words
-from careveil.wording import summary_of
+from careveil.wording import described_groups, in_blocks, summary_of
 
 Frames = Mapping[str, pl.DataFrame]
 
 _DASH = "\N{EN DASH}"
 _MOST_TERMS = 60
+_PAGE_WIDTH = 135
+"""The characters that fit across a report, on a screen and in its smaller type on paper."""
 _MERELY_YES = ("1", "1.0", "yes", "true")
 _NOISED_TABLE_ONE = (
     "Every figure has privacy noise, so counts need not add up. A dash cannot be told from that noise, which can also "
@@ -40,6 +42,10 @@ class PrintedTable:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+
+    @property
+    def blocks(self) -> list[list[list[str]]]:
+        return in_blocks(self.header, self.rows, _PAGE_WIDTH)
 
 
 def printed_tables(results: Results, frames: Frames, *, private: bool) -> Iterator[PrintedTable]:
@@ -97,6 +103,23 @@ def regression_tables(results: Results, frames: Frames, noise: str) -> Iterator[
         rows = [[it["term"], _number(it["chi2"]), _count(it["df"]), _p(it["p"])] for it in tests]
         title, note = f"Proportional hazards for {target}", "A small p says that an effect changes with time."
         yield PrintedTable("proportional_hazards", title, ["Term", "Chi-squared", "df", "p"], rows, note)
+
+
+def described_table(title: str, statistics: Results) -> PrintedTable:
+    """Each column's summary, for everyone and for each group."""
+
+    def summary(name: str, columns: Results | None) -> str:
+        if columns is None:
+            return "not estimable"
+        return summary_of(columns[name], share=name in statistics["shares"]) if name in columns else ""
+
+    groups = described_groups(statistics)
+    sizes = (f"{title}, N = {it['rows'] if 'rows' in it else 'about ' + str(it['patients'])}" for title, it in groups)
+    rows = [
+        [statistics["shares"].get(name, name), *(summary(name, it["columns"]) for _, it in groups)]
+        for name in statistics["columns"] or ()
+    ]
+    return PrintedTable("cohort", title, ["Variable", *sizes], rows)
 
 
 def _shapes(frames: Frames) -> Iterator[PrintedTable]:
