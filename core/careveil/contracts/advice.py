@@ -88,6 +88,11 @@ class Effect(Report):
     """The change, positive if it is for the better."""
     association: Association | None = None
     """For one intervention, if at least 10 of the site's patients had it."""
+    borne_out: bool = False
+    """The site's own patients differed the same way, by more than chance. Otherwise the change may be only noise.
+
+    For a pair, most of its change comes from interventions of which that is true.
+    """
 
 
 class Choice(StrEnum):
@@ -222,6 +227,8 @@ class Option(Report):
     ongoing: bool
     simulated: bool
     """Whether any of the patient's predictions takes it into account."""
+    counted: bool = False
+    """Those predictions all count it already, from an earlier course, so they cannot tell what another would do."""
     decision: Decision | None
     """The latest, while it still stands."""
 
@@ -233,9 +240,12 @@ class Scenario(Report):
     issues: list[str]
     """The labels of the issues that it addresses: in a suggestion, of those that the patient has or may get."""
     effects: list[Effect]
-    """On those issues, at each horizon. Empty if no model takes it into account, or it is ruled out or ongoing."""
+    """On those issues, at each horizon. Empty if no model takes it into account, or it is ruled out, ongoing or
+    counted."""
     benefit: float | None
-    """What it is ranked by: the sum over the issues of the nearest horizon's benefit, as a share of the scale."""
+    """The sum over the issues of the nearest horizon's benefit, as a share of the scale."""
+    borne_out_benefit: float = 0
+    """The part of it that is borne out. Scenarios are ranked by this, and then by `benefit`."""
 
 
 class Advice(Report):

@@ -115,6 +115,12 @@ def features_of(study: Study, concepts: Collection[str]) -> list[str]:
     ]
 
 
+def is_counted(ensemble: Ensemble, x: Floats, concept: str) -> bool:
+    """Whether these rows have the concept already, so that one more fact of it would raise nothing."""
+    own = np.isin([each.feature for each in ensemble.inputs], features_of(ensemble.study, [concept]))
+    return bool((x >= ensemble.population.high)[:, own].all())
+
+
 def changes(ensemble: Ensemble, x: Floats, choices: Sequence[Collection[str]]) -> Floats:
     """Choices x rows x answers: each prediction with that choice of concepts, less the prediction without."""
     high, inputs = ensemble.population.high, ensemble.inputs

@@ -134,11 +134,12 @@ def test_a_site_with_no_address_for_red_flags_says_so_to_its_admin(ward, visit):
     assert "no address is set for red flags" in careveil("site", "check", ward.directory, "--only=edge").stdout
 
 
-def test_a_suggestion_that_nobody_here_has_had_says_that_its_figure_may_be_noise(ward, desk_of):
+def test_a_suggestion_that_nobody_here_has_had_is_not_called_better(ward, desk_of):
     ward.clinic.install(ward_model())
     ward.clinic.admit("ann", 80)
     ward.clinic.work()
     page = desk_of("dr-ames")
     follow(page, "link", "Patient ann")
     follow(page, "link", "What could help")
-    expect(page.locator(".effects li")).to_contain_text("the difference is only noise")
+    expect(page.locator(".effects li")).to_contain_text("62 without, 52 with (may be chance)")
+    expect(page.locator(".effects .better")).to_have_count(0)

@@ -1,13 +1,13 @@
 """What the catalogue lists for a patient's issues, ranked by what the models say would go with it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 from sqlalchemy import Connection
 
 from careveil.arrays import Floats
-from careveil.contracts.advice import Advice, Effect, Option, Scenario
+from careveil.contracts.advice import Advice, Association, Effect, Option, Scenario
 from careveil.contracts.reports import Concern, Interval
 from careveil.site_models import reasons
 from careveil.site_models.fit import Fit
@@ -56,20 +56,23 @@ class Adviser:
         possible = [
             name
             for name in names
-            if options[name].simulated and not options[name].ongoing and not options[name].contraindications
+            if (it := options[name]).simulated and not (it.ongoing or it.counted or it.contraindications)
         ]
         choices = [*combinations(possible, 1), *combinations(possible, 2)]
         effects: dict[tuple[str, ...], list[Effect]] = {choice: [] for choice in choices}
         for scored, fit in self._scored if choices else ():
-            for choice, changes in zip(choices, reasons.changes(scored.ensemble, scored.rows.x, choices), strict=True):
+            changes = dict(zip(choices, reasons.changes(scored.ensemble, scored.rows.x, choices), strict=True))
+            for choice in choices:
                 effects[choice] += self._effects(scored, fit, choice, changes, issues)
 
         def scenario(choice: tuple[str, ...]) -> Scenario:
+            nearest = _nearest(effects.get(choice, []))
             return Scenario(
                 interventions=[options[name] for name in choice],
                 issues=[self._rules.issues[issue].label for issue in self._addressed(choice, issues)],
                 effects=effects.get(choice, []),
-                benefit=self._benefit(effects.get(choice, [])),
+                benefit=self._benefit(nearest) if nearest else None,
+                borne_out_benefit=self._benefit([effect for effect in nearest if effect.borne_out]),
             )
 
         return Advice(
@@ -83,6 +86,7 @@ class Adviser:
     def _option(self, name: str) -> Option:
         latest = next((each for each in self._decisions if each.intervention == name), None)
         checks, rules = self._record.checks(name), self._record.intervention(name)
+        reading = [scored for scored, _ in self._scored if reasons.features_of(scored.ensemble.study, [name])]
         return Option(
             contraindications=[each.found for each in checks if each.found and each.rules_out],
             cautions=[each.found for each in checks if each.found and not each.rules_out],
@@ -93,7 +97,8 @@ class Adviser:
             name=name,
             label=self._record.scorer.catalogue[name].label,
             ongoing=self._record.is_ongoing(name),
-            simulated=any(reasons.features_of(scored.ensemble.study, [name]) for scored, _ in self._scored),
+            simulated=bool(reading),
+            counted=bool(reading) and all(reasons.is_counted(it.ensemble, it.rows.x, name) for it in reading),
             decision=latest if latest and stands(latest, self._record) else None,
         )
 
@@ -101,17 +106,24 @@ class Adviser:
         return [issue for issue in issues if any(issue in self._rules.interventions[n].addresses for n in choice)]
 
     def _effects(
-        self, scored: Scored, fit: Fit | None, choice: Sequence[str], changes: Floats, issues: Collection[str]
+        self,
+        scored: Scored,
+        fit: Fit | None,
+        choice: tuple[str, ...],
+        of_choices: Mapping[tuple[str, ...], Floats],
+        issues: Collection[str],
     ) -> Iterator[Effect]:
-        study = scored.ensemble.study
-        features, known = reasons.features_of(study, choice), [n for n in choice if reasons.features_of(study, [n])]
-        by_concept = {self._rules.issues[name].concept: name for name in self._addressed(known, issues)}
+        study, changes = scored.ensemble.study, of_choices[choice]
+        known = {name: features[0] for name in choice if (features := reasons.features_of(study, [name]))}
+        by_concept = {self._rules.issues[name].concept: name for name in self._addressed(list(known), issues)}
         for row, predictions in enumerate(scored.predictions):
             for index, now in predictions.items():
                 if now.kind == "value" and now.concept in by_concept and not np.isnan(changes[row, index]):
                     limits, before = scored.ensemble.answers[index].limits, now.value or 0.0
                     value = float(np.clip(before + changes[row, index], *limits))
                     low, high = np.clip(value + scored.combined.reach[row, index] * np.array([-1, 1]), *limits).round(2)
+                    seen = {name: fit.associations[index].get(it) if fit else None for name, it in known.items()}
+                    parts = [(of_choices[name,][row, index], association) for name, association in seen.items()]
                     yield Effect(
                         study=study.name,
                         issue=by_concept[now.concept],
@@ -119,20 +131,31 @@ class Adviser:
                         value=round(value, 6),
                         interval=now.interval and Interval(low=low, high=high, basis=now.interval.basis),
                         benefit=round(self._rules.issues[by_concept[now.concept]].worse_by(before, value), 6),
-                        association=fit.associations[index].get(features[0]) if fit and len(choice) == 1 else None,
+                        association=seen[choice[0]] if len(choice) == 1 else None,
+                        borne_out=_is_borne_out(changes[row, index], parts),
                     )
 
-    def _benefit(self, effects: list[Effect]) -> float | None:
-        nearest = {effect.issue: effect for effect in sorted(effects, key=lambda each: -each.without.horizon_days)}
+    def _benefit(self, effects: list[Effect]) -> float:
         catalogue, total = self._record.scorer.catalogue, 0.0
-        for issue, effect in nearest.items():
-            low, high = catalogue[self._rules.issues[issue].concept].range or (0, 1)
+        for effect in effects:
+            low, high = catalogue[self._rules.issues[effect.issue].concept].range or (0, 1)
             total += effect.benefit / (high - low)
-        return round(total, 6) if effects else None
+        return round(total, 6)
 
 
-def _rank(scenario: Scenario) -> tuple[bool, bool, float, int]:
+def _nearest(effects: list[Effect]) -> list[Effect]:
+    """For each issue, the one at the nearest horizon."""
+    return list({it.issue: it for it in sorted(effects, key=lambda it: -it.without.horizon_days)}.values())
+
+
+def _is_borne_out(change: float, parts: list[tuple[float, Association | None]]) -> bool:
+    """`parts` has each intervention's change alone. A model's weights come with no interval, so the site's decides."""
+    agreed = sum(own for own, seen in parts if seen and min(own * seen.low, own * seen.high) > 0)
+    return bool(change and agreed / change > 0.5)
+
+
+def _rank(scenario: Scenario) -> tuple[bool, bool, float, float, int]:
     """What no model takes into account ranks as no change, between what goes with better scores and with worse."""
     ruled_out = any(option.contraindications for option in scenario.interventions)
     settled = any(option.ongoing or option.decision for option in scenario.interventions)
-    return ruled_out, settled, -(scenario.benefit or 0), -len(scenario.issues)
+    return ruled_out, settled, -scenario.borne_out_benefit, -(scenario.benefit or 0), -len(scenario.issues)

@@ -3,12 +3,14 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import text
 
+from careveil.contracts.advice import Association
 from careveil.facts import Merge
 from careveil.model import Output
 from careveil.roles import Role
 from careveil.service.database import Database, upgrade
 from careveil.study import parse_study
 from careveil_edge.app import EdgeApp
+from careveil_edge.clinic.advice.suggestions import _is_borne_out
 from careveil_edge.records.facts import read_facts
 from careveil_edge.records.training import training_frame
 from testbed.clinic import linear_model
@@ -100,6 +102,14 @@ def test_a_what_if_gives_each_choice_alone_and_each_pair(patient):
     assert (refused.status_code, "Ann" in refused.text, "exercise" in refused.text) == (400, False, True)
 
 
+@pytest.mark.parametrize(("ago", "benefits"), [(40, []), (100, [10])])
+def test_what_a_prediction_counts_already_has_no_estimate(patient, ago, benefits):
+    patient.tell("a", "exercise", None, ago, end=patient.day(ago - 5))
+    (found,) = post(patient, "what-if", interventions=["exercise"]).json["alone"]
+    assert [it["benefit"] for it in found["effects"]] == benefits
+    assert [(it["ongoing"], it["counted"]) for it in found["interventions"]] == [(False, not benefits)]
+
+
 def test_a_what_if_has_the_sites_own_interval_and_evidence(same_patients_held_out, clinic):
     clinic.install(ward_model())
     fill(clinic, 150)
@@ -108,6 +118,43 @@ def test_a_what_if_has_the_sites_own_interval_and_evidence(same_patients_held_ou
     (effect,) = get(clinic, "/patients/a/suggestions")["alone"][0]["effects"]
     assert effect["interval"]["low"] < effect["value"] == pytest.approx(52, abs=3)
     assert -13 < effect["association"]["low"] < effect["association"]["high"] < -7
+    assert effect["borne_out"]
+
+
+def test_what_the_sites_own_patients_bear_out_ranks_above_a_larger_change_that_may_be_noise(
+    same_patients_held_out, patient
+):
+    assert not any(
+        it["borne_out"] for each in get(patient, "/patients/a/suggestions")["alone"] for it in each["effects"]
+    )
+    fill(patient, 150)
+    settle(patient)
+    found = get(patient, "/patients/a/suggestions")
+    assert names(found["alone"])[:2] == ["exercise", "psychological_therapy"]
+    exercise, therapy = found["alone"][:2]
+    assert exercise["borne_out_benefit"] == exercise["benefit"] < therapy["benefit"]
+    assert therapy["borne_out_benefit"] == 0
+    assert {it["issue"]: it["borne_out"] for it in found["pairs"][0]["effects"]} == {
+        "fatigue": True,
+        "emotional_functioning": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "parts", "expected"),
+    [
+        (-10, [(-10, (-12, -1))], True),
+        (-10, [(-10, (-12, 1))], False),
+        (-10, [(-10, (1, 12))], False),
+        (0, [(0, (1, 12))], False),
+        (-11, [(-10, (-12, -8)), (-1, None)], True),
+        (-11, [(-1, (-3, -1)), (-10, None)], False),
+        (5, [(-5, (-7, -3)), (10, None)], False),
+    ],
+)
+def test_a_change_is_borne_out_if_most_of_it_lies_the_way_of_the_sites_interval(change, parts, expected):
+    seen = [(own, it and Association(difference=sum(it) / 2, low=it[0], high=it[1], patients=20)) for own, it in parts]
+    assert _is_borne_out(change, seen) is expected
 
 
 @pytest.mark.parametrize(
