@@ -138,6 +138,7 @@ class World(ExitStack):
         known = {"pseudonym": self.pseudonym, "decision": self.decision, "run": self.reviewed, "verdict": "approve"}
         return known | {"name": "quality-of-life", "version": "1"}, {
             "* /api/v1/facts": {"body": msgspec.msgpack.encode(batch)},
+            "* /api/v1/facts/counts": {"body": {"patients": {self.pseudonym: ["weight"]}}},
             "POST /api/v1/site/stores/*/training": {"name": "relapse"},
             "POST /api/v1/site/stores/*": {"name": "relapse", "body": {"learner": "linear", "replace": False}},
             "DELETE *": {"pseudonym": "spare", "name": "relapse"},
