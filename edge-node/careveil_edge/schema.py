@@ -218,7 +218,9 @@ approvals = Table(
     Column(
         "runs", Integer, nullable=False, server_default="1", comment="The allowance: how many runs of the study, in all"
     ),
+    Column("cost", LargeBinary),
 )
+"""`cost` is that of the whole allowance, stored as a charge's is. Where it is empty, the study's plan gives it."""
 
 # The key by which this site last knew each other site.
 peers = Table(

@@ -7,12 +7,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from careveil.aggregation import MAX_SITES
 from careveil.arrays import Floats
 from careveil.errors import InputError, RefusedError
+from careveil.features import columns
 from careveil.federation.stages import LocalStage, Part, Recipe, Stage, State, SumStage, site_names
 from careveil.privacy import accounting
 from careveil.privacy.accounting import Release
@@ -85,6 +87,13 @@ class RunPlan:
     def least_sites(self) -> int:
         """The smallest sum that a hospital takes part in."""
         return max(self.study.privacy.min_sites, 1 if self.private else _SITES_WITHOUT_DP)
+
+    @property
+    def work(self) -> int:
+        """Roughly, in steps times weights. A sum counts as one step over the columns."""
+        inputs = len(columns(self.study))
+        weights = sum(a * b for a, b in pairwise((inputs, *(self.study.learner.network.hidden or (16,)), 1)))
+        return sum(it.stage.steps * weights if isinstance(it.stage, LocalStage) else inputs for it in self.rounds)
 
     @cached_property
     def cost(self) -> Floats:

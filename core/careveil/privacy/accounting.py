@@ -40,10 +40,18 @@ def renyi_cost(releases: Sequence[Release]) -> Floats:
 
 
 def epsilon_of(cost: Floats, delta: float) -> float:
-    """The epsilon that a Renyi cost implies at `delta`."""
-    from dp_accounting.rdp import compute_epsilon
+    """The epsilon that a Renyi cost implies at a `delta` above zero, exactly as dp-accounting has it.
 
-    return float(compute_epsilon(ORDERS, cost, delta)[0])
+    It is the best over the orders of Canonne, Kamath and Steinke's (2020) proposition 12. Where the divergence alone
+    keeps the total variation distance under `delta`, it is zero.
+    """
+    bounds = (
+        0.0
+        if delta**2 + math.expm1(-each) > 0
+        else each + math.log1p(-1 / order) - math.log(delta * order) / (order - 1)
+        for order, each in zip(ORDERS, cost.tolist(), strict=True)
+    )
+    return max(0.0, min(bounds))
 
 
 def spent(releases: Sequence[Release], delta: float) -> float:

@@ -5,19 +5,13 @@ run must wait, which the cloud sees, follows from no patient's data. An update t
 earlier run of its study, so it counts only if it is the first.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from sqlalchemy import Connection, select
 
 from careveil.arrays import Floats
 from careveil.contracts.oversight import Allowance
-from careveil.features import columns
-from careveil.federation.plan import RunPlan
-from careveil.federation.stages import LocalStage
-from careveil.learners.plans import plan_for
-from careveil.learners.updating import can_update
 from careveil.privacy.accounting import ORDERS, epsilon_of
+from careveil.study import Study
 from careveil.wire.protocol import OPEN
 from careveil_edge.schema import approvals, charges
 from careveil_edge.schema import offers as offer_table
@@ -40,7 +34,7 @@ def beyond_policy(connection: Connection, offered: Offered, policy: Policy) -> s
     """Which of the policy's allowances this private run would exceed. A study that is edited keeps its name's."""
     if _most_runs(_namesakes(connection, offered)) > policy.study_runs:
         return "the policy's allowance for this study is used up"
-    if (work := _work(offered.plan) / 1e6) > policy.approve_work:
+    if (work := offered.plan.work / 1e6) > policy.approve_work:
         return f"its work of {work:,.0f} million is more than the policy's {policy.approve_work:,g} million"
     if policy_spending(connection, policy, offered) > policy.total:
         return f"it would exceed the policy's total allowance of epsilon {policy.total:g}"
@@ -51,8 +45,9 @@ def policy_spending(connection: Connection, policy: Policy, *proposed: Offered) 
     """The epsilon of the policy's runs together. A charged run that the site left may have been one of them."""
     by_policy = (offer_table.c.decided_by == POLICY) | (offer_table.c.decision == "declined")
     runs = {each.run: each for each in [*offers.list_offers(connection, _COUNTS, by_policy), *proposed]}
-    private = [each for each in runs.values() if each.plan.private]
-    costs = [_most_cost([it for it in private if it.name == name]) for name in {each.name for each in private}]
+    private = [each for each in runs.values() if each.study.privacy.epsilon is not None]
+    charged = {run: np.frombuffer(cost, "<f8") for run, cost in connection.execute(select(*charges.c["run", "cost"]))}
+    costs = [_most_cost([it for it in private if it.name == name], charged) for name in {each.name for each in private}]
     return epsilon_of(np.sum(costs, axis=0), policy.limit_delta) if costs else 0.0
 
 
@@ -64,19 +59,21 @@ def allowances(connection: Connection) -> list[Allowance]:
     delta, found = read_policy(connection).limit_delta, []
     for digest, offered in {each.study.digest: each for each in decided}.items():
         if row := granted.get(digest):
-            plan = plan_for(offered.study)
-            first = np.maximum(plan.cost, plan_for(offered.study, update=can_update(offered.study)).cost)
-            epsilon = epsilon_of(first + plan.cost * (row.runs - 1), delta) if plan.private else None
+            cost = np.frombuffer(row.cost, "<f8") if row.cost else cost_of(offered.study, row.runs)
+            epsilon = None if offered.study.privacy.epsilon is None else epsilon_of(cost, delta)
             used = _most_runs([each for each in counted if each.study.digest == digest])
             found.append(Allowance(study=offered.name, admin=row.admin, runs=row.runs, used=used, epsilon=epsilon))
     return found
 
 
-def _work(plan: RunPlan) -> int:
-    """Roughly, and from the study alone. A sum counts as one step over the columns."""
-    inputs = len(columns(plan.study))
-    weights = sum(a * b for a, b in pairwise((inputs, *(plan.study.learner.network.hidden or (16,)), 1)))
-    return sum(it.stage.steps * weights if isinstance(it.stage, LocalStage) else inputs for it in plan.rounds)
+def cost_of(study: Study, runs: int) -> Floats:
+    """The most that an allowance of so many runs can cost a patient, whose first may be an update."""
+    from careveil.learners.plans import plan_for  # Only planning needs the learners, and showing the ledger does not.
+    from careveil.learners.updating import can_update
+
+    full = plan_for(study).cost
+    first = np.maximum(full, plan_for(study, update=can_update(study)).cost)
+    return first + full * (runs - 1) if runs > 1 else first
 
 
 def _namesakes(connection: Connection, offered: Offered) -> list[Offered]:
@@ -90,11 +87,13 @@ def _most_runs(runs: list[Offered]) -> int:
     return len(in_order[:1]) + sum(not each.offer.update for each in in_order[1:])
 
 
-def _most_cost(runs: list[Offered]) -> Floats:
+def _most_cost(runs: list[Offered], charged: dict[str, Floats]) -> Floats:
     """Of one study's private runs. A patient comes in at any one of them, and can then be in each later full fit."""
     later: Floats = np.zeros(len(ORDERS))
     most = later
     for each in sorted(runs, key=lambda each: each.received, reverse=True):
-        most = np.maximum(most, later + each.plan.cost)
-        later = later if each.offer.update else later + each.plan.cost
+        if (cost := charged.get(each.run)) is None:
+            cost = each.plan.cost
+        most = np.maximum(most, later + cost)
+        later = later if each.offer.update else later + cost
     return most

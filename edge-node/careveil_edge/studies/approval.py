@@ -192,7 +192,8 @@ def _remember(
 ) -> None:
     """Keep the admin's word on the study: yes among these keys, or no."""
     word = {"approved": fingerprints is not None, "fingerprints": json.dumps(fingerprints or {}), "admin": admin}
-    put_row(connection, approvals, digest=offered.study.digest, runs=runs, **word)
+    cost = allowance.cost_of(offered.study, runs).astype("<f8").tobytes() if runs else None
+    put_row(connection, approvals, digest=offered.study.digest, runs=runs, cost=cost, **word)
 
 
 def _record(edge: Edge, connection: Connection, offered: Offered, verdict: _Verdict) -> None:

@@ -10,7 +10,7 @@ from careveil_cloud.runs import submission
 from careveil_edge.ledger import Limit, spending_of
 from careveil_edge.runs import cohort, news
 from careveil_edge.runs.review import review
-from careveil_edge.schema import peers
+from careveil_edge.schema import approvals, peers
 from careveil_edge.studies import allowance, approval, offers
 from careveil_edge.studies.policy import change_policy
 from tests.support.consortium import EXACT, PRIVATE, charges, read, study_with
@@ -69,6 +69,11 @@ def test_the_admin_raises_an_allowance_and_sees_what_it_can_cost(east, offer, en
     expected = dp_accounting.rdp.RdpAccountant().compose(event, 3).get_epsilon(1e-5)
     assert (shown.runs, shown.used, shown.epsilon) == (3, 3, pytest.approx(expected, abs=0.03))
     assert read(east, spending_of, "east-0", Limit()).epsilon == pytest.approx(shown.epsilon)
+
+    # As an earlier release stored it.
+    with east.database.write() as connection:
+        connection.execute(update(approvals).values(cost=None))
+    assert read(east, allowance.allowances) == [shown]
 
 
 def test_a_run_that_ends_uncharged_leaves_its_place_and_is_never_charged_later(east, offer, end):
