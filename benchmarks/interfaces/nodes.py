@@ -30,7 +30,7 @@ from careveil_cloud.runs.submission import submit
 from careveil_cloud.schema import jobs as cloud_jobs
 from careveil_cloud.sites.enrolment import invite
 from careveil_edge.app import EdgeApp
-from careveil_edge.models import held_models
+from careveil_edge.model_list import held_models
 from careveil_edge.predictions.ensembles.schedule import due
 from careveil_edge.schema import jobs
 from careveil_edge.studies.policy import change_policy

@@ -254,7 +254,7 @@ def site_terminology(directory: Path, paths: tuple[Path, ...]) -> None:
 
 
 @contextmanager
-def open_gateway(directory: Path) -> "Iterator[Gateway]":
+def open_gateway(directory: Path, *, only_consents: bool = False) -> "Iterator[Gateway]":
     """The site's gateway. An edge node that lives in this directory is run in this process, serving or not."""
     import httpx
 
@@ -266,7 +266,8 @@ def open_gateway(directory: Path) -> "Iterator[Gateway]":
             yield gateway
             return
 
-        with closing(careveil_edge.EdgeApp(directory)) as edge:
+        kind = careveil_edge.EdgeForConsents if only_consents else careveil_edge.EdgeApp
+        with closing(kind(directory)) as edge:
             transport = httpx.WSGITransport(edge.create_app())
             gateway.edge = careveil_gateway.EdgeClient(address.base_url, gateway.signer, transport)
             yield gateway

@@ -90,6 +90,8 @@ cli = click.version_option(package_name="careveil")(LazyGroup())
 
 def main() -> None:
     _put_off_collecting()
+    # httpx would load Rich and Pygments for a command of its own, and does without if that cannot be imported.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     atexit.register(gc.freeze)  # Otherwise Python walks every library again as it ends.
     cli(sys.argv[1:], prog_name="careveil")
 

@@ -62,7 +62,7 @@ def site_opt_out(directory: Path, number: str, system: str | None, undo: bool) -
 
     NUMBER is the patient's record number. Predictions go on.
     """
-    with open_gateway(directory) as gateway:
+    with open_gateway(directory, only_consents=True) as gateway:
         careveil_gateway.set_training(gateway, operator(), careveil_gateway.numbered(number, system), allowed=undo)
     click.echo("The patient's data may be used for training." if undo else "The patient is left out of training.")
 

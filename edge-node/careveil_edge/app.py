@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _MESSAGE_PACK = Raw(takes=["application/msgpack"])
 _RAW_ROUTES = {
-    "records.import_table": Raw(takes=["application/vnd.apache.parquet"]),
+    "tables.import_table": Raw(takes=["application/vnd.apache.parquet"]),
     "records.store_facts": _MESSAGE_PACK,
     "tumour.ask_about_new_genome": _MESSAGE_PACK,
     "tumour.store_genomes": _MESSAGE_PACK,
@@ -42,12 +42,12 @@ class EdgeApp(Edge):
         from careveil_edge.predictions import encrypted_routes
         from careveil_edge.predictions import routes as predictions
         from careveil_edge.predictions.ensembles import reports
-        from careveil_edge.records import care_teams
+        from careveil_edge.records import care_teams, table_routes
         from careveil_edge.records import routes as records
         from careveil_edge.stores import routes as stores
         from careveil_edge.tumour import routes as tumour
 
-        clinical = records, predictions, encrypted_routes, reports, advice, population, worklist, tumour
+        clinical = records, table_routes, predictions, encrypted_routes, reports, advice, population, worklist, tumour
         return [
             each.blueprint for each in (*clinical, care_teams, stores, coverage, oversight, recovery, rights, users)
         ]
@@ -93,3 +93,13 @@ class EdgeApp(Edge):
         leave_open_runs(connection)
         store_changes.after_restore(connection)
         self.token_register.withdraw_people(connection)
+
+
+class EdgeForConsents(Edge):
+    """Within a command's own process: the routes that an opt-out takes, which need no model and none of the rules."""
+
+    def blueprints(self) -> list["Blueprint"]:
+        from careveil_edge.admin import recovery
+        from careveil_edge.records import routes as records
+
+        return [records.blueprint, recovery.blueprint]

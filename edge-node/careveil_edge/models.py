@@ -1,11 +1,8 @@
 """The models that the site has from the cloud. Only what its pinned key has signed gets in."""
 
 import hashlib
-import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
@@ -19,9 +16,9 @@ from careveil.errors import ConflictError, InputError, NotFoundError, RefusedErr
 from careveil.model import Model
 from careveil.service.database import put_row
 from careveil.wire.federation_pb2 import Download, Listed, Release, Signed
-from careveil.wire.protocol import Serving
 from careveil_edge import job_queue
 from careveil_edge.job_queue import JobKind
+from careveil_edge.model_list import held_models
 from careveil_edge.schema import model_checks, models, passed_over_models
 from careveil_edge.service import Edge
 
@@ -45,47 +42,6 @@ def _cipher(edge: Edge) -> AESSIV:
 
 
 _PROVENANCE = TypeAdapter(dict[str, Any])
-
-
-@dataclass(frozen=True)
-class HeldModel:
-    name: str
-    version: int
-    serving: Serving
-    sha256: str
-    provenance: dict[str, Any]
-    received: datetime
-    has_surrogates: bool
-
-    @property
-    def id(self) -> str:
-        return f"{self.name}/{self.version}"
-
-    @property
-    def is_from_run(self) -> bool:
-        """Only then can the site tell which of its patients it was trained on."""
-        return self.serving == "download" and "run" in self.provenance
-
-
-def held_models(connection: Connection) -> list[HeldModel]:
-    """The models in use, by name, without reading their files."""
-    return _listed(connection, models)
-
-
-def passed_over(connection: Connection) -> list[HeldModel]:
-    """The cloud's current versions that were clearly worse here than those in use."""
-    return _listed(connection, passed_over_models)
-
-
-def _listed(connection: Connection, table: Table) -> list[HeldModel]:
-    columns = table.c["name", "version", "serving", "sha256", "provenance", "received"]
-    has_surrogates = table.c.surrogates.is_not(None).label("has_surrogates")
-    rows = connection.execute(select(*columns, has_surrogates).order_by(table.c.name)).mappings()
-    found = []
-    for row in rows:
-        parsed = {"provenance": json.loads(row.provenance), "received": datetime.fromtimestamp(row.received, UTC)}
-        found.append(HeldModel(**{**row, **parsed}))
-    return found
 
 
 def content(connection: Connection, name: str) -> bytes:

@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 from careveil.service.failures import Failure
 from careveil.service.openapi import BYTES, Raw, complete
 from careveil_gateway.api.fhir.outcomes import JSON, XML, answer, failure_outcome
-from careveil_gateway.intake import tally
 from careveil_gateway.intake.assembly import open_assembly
 from careveil_gateway.service import Gateway
 
@@ -47,9 +46,9 @@ class GatewayApp(Gateway):
         ]
 
     def gauges(self, connection: Connection) -> Iterable[Metric]:
-        from careveil_gateway.pull.watching import measure_sources
+        from careveil_gateway.admin.gauges import measure
 
-        return [*tally.measure(connection), *measure_sources(self, connection)]
+        return measure(self, connection)
 
     def configure(self, app: APIFlask) -> None:
         app.spec_processor(partial(complete, app, _RAW_ROUTES))

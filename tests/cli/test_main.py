@@ -14,7 +14,12 @@ import careveil_cli
 from careveil_cli.main import cli
 from careveil_cli.nodes import free_ports, init_site
 from careveil_edge.app import EdgeApp
+from careveil_edge.records.training import willing_patients
+from careveil_edge.studies.policy import change_policy
 from testbed.needs import need_module
+from testbed.processes import wait_until
+from tests.support.consortium import held, read
+from tests.support.fhir import patient
 
 WIDTH = 78
 """What click fills of a terminal with 80 columns."""
@@ -45,6 +50,30 @@ def test_an_audit_of_a_database_that_is_up_to_date_loads_neither_alembic_nor_the
     init_site(tmp_path / "north", None, free_ports(3))
     (edge := EdgeApp(tmp_path / "north")).database.engine.dispose()
     assert not loaded_by("site", "audit", edge.directory, "--only=edge") & {"alembic", "polars", "flask"}
+
+
+_HEAVY = {"polars", "scipy", "dp_accounting", "alembic", "careveil.learners", "careveil.model", "rich"}
+
+
+def test_a_sites_listings_and_its_check_load_nothing_that_training_or_serving_needs(consortium):
+    east, north = consortium.hospitals(2, approve_epsilon=0)
+    change_policy(north, "admin", approve_epsilon=3)
+    consortium.approve(run := consortium.submit(), "east", runs=2)
+    consortium.finished(run)
+    wait_until(lambda: held(east))
+    assert not loaded_by("site", "ledger", north.directory) & _HEAVY
+    for command in ("ledger", "runs", "policy", "trust", "check --only=edge"):
+        assert not loaded_by("site", *command.split(), east.directory) & {*_HEAVY, "flask"}, command
+    for command in ("models", "status", "tokens", "sent"):
+        assert not loaded_by("site", command, east.directory) & {*_HEAVY, "flask", "numpy"}, command
+
+
+def test_an_opt_out_loads_neither_polars_nor_the_models(hospital):
+    hospital.send(patient())
+    assert not loaded_by("site", "opt-out", hospital.directory, "4711") & _HEAVY
+    assert read(hospital.edge, willing_patients) == set()
+    loaded_by("site", "opt-out", hospital.directory, "4711", "--undo")
+    assert read(hospital.edge, willing_patients) == hospital.patients()
 
 
 def test_xgboosts_file_is_imported_without_scikit_learn(tmp_path):

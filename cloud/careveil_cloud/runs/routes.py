@@ -6,6 +6,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict
 
 from careveil.contracts import trust
 from careveil.contracts.cloud import RunRecord, RunStatus, RunSummary
+from careveil.field_docs import describe_fields
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil.study import parse_study, study_from
@@ -20,7 +21,7 @@ blueprint = APIBlueprint("runs", __name__, url_prefix="/api/v1")
 
 
 class Submission(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", json_schema_extra=describe_fields)
 
     study: str | dict[str, Any]
     """The text of the study file, or an object with its keys."""

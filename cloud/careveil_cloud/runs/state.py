@@ -14,6 +14,7 @@ from careveil.aggregation import SumTerms
 from careveil.contracts.cloud import Standing, State
 from careveil.errors import NotFoundError
 from careveil.federation import RunPlan
+from careveil.field_docs import describe_fields
 from careveil.learners.plans import plan_for
 from careveil.study import Study
 from careveil.wire.federation_pb2 import Task
@@ -27,7 +28,7 @@ _MONTH = 31 * 86400
 class Options(BaseModel):
     """How a run is carried out. None of it changes what a site approves."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", json_schema_extra=describe_fields)
 
     version: Literal[1] = 1
     gather_seconds: float = Field(default=86400, ge=0, le=_MONTH)

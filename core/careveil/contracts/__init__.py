@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from careveil.field_docs import describe_fields
+
 
 class Report(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(json_schema_extra=describe_fields)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, with_config
 
 from careveil.contracts import Report
 from careveil.wire.protocol import Serving
@@ -14,6 +14,7 @@ Standing = Literal["invited", "accepted", "declined", "lost", "absent"]
 """A lost site is back in the next round after it calls again. An absent one was too late, or was lost too often."""
 
 
+@with_config(Report.model_config)
 @dataclass(frozen=True)
 class Site:
     name: str

@@ -282,3 +282,21 @@ class Stores(Report):
     """Bytes, padded stores included. Like `quota`, None if the cloud does not answer."""
     quota: int | None
     erasure_pending: bool
+
+
+class Notices(Report):
+    """How the site tells of a red flag."""
+
+    channels: list[str]
+    failing: list[str]
+
+    @property
+    def warning(self) -> str | None:
+        if not self.channels:
+            return (
+                "no address is set for red flags, so one is seen only when a clinician opens the list; "
+                "set `email` or `webhook` under [edge.red_flags] in settings.toml"
+            )
+        if self.failing:
+            return f"notices of a red flag fail to go out by {' and '.join(self.failing)}; the worker's log says why"
+        return None

@@ -66,24 +66,6 @@ class AlertHistory(Report):
     """Those that can open an alert."""
 
 
-class Notices(Report):
-    """How the site tells of a red flag."""
-
-    channels: list[str]
-    failing: list[str]
-
-    @property
-    def warning(self) -> str | None:
-        if not self.channels:
-            return (
-                "no address is set for red flags, so one is seen only when a clinician opens the list; "
-                "set `email` or `webhook` under [edge.red_flags] in settings.toml"
-            )
-        if self.failing:
-            return f"notices of a red flag fail to go out by {' and '.join(self.failing)}; the worker's log says why"
-        return None
-
-
 class Worklist(PatientList):
     today: dt.date
     rule: AlertRule

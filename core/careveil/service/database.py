@@ -66,14 +66,16 @@ def upgrade(connection: Connection, versions: Path, revision: str = "head") -> N
             raise InputError(f"{_NEWER} ({error})") from None
 
 
-def newest_revision(versions: Path, found: str) -> str | None:
+def newest_revision(versions: Path, found: str) -> str:
     """What a database that is at the revision `found` would be migrated to."""
-    from alembic.script import ScriptDirectory
-
-    scripts = ScriptDirectory.from_config(alembic_config(versions, None))
-    if all(script.revision != found for script in scripts.walk_revisions()):
+    if found not in (known := _revisions(versions)):
         raise InputError(f"{_NEWER} (schema {found})")
-    return scripts.get_current_head()
+    return known[-1]
+
+
+def _revisions(versions: Path) -> list[str]:
+    """A revision's file is named for it, and they are numbered in order."""
+    return sorted(file.name.partition("_")[0] for file in versions.glob("[0-9]*.py"))
 
 
 def new_metadata() -> MetaData:
@@ -190,8 +192,7 @@ class Database:
         """Bring the schema up to date in one transaction, in which `on_creation` runs if the database was empty."""
         with self.changing_schema() as connection:
             found = schema_revision(connection)
-            # A revision's file is named for it, and they are numbered in order.
-            if not max((file.name for file in versions.glob("*.py")), default="").startswith(f"{found}_"):
+            if _revisions(versions)[-1:] != [found]:
                 upgrade(connection, versions)
             if found is None and on_creation:
                 on_creation(connection)

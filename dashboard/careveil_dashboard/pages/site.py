@@ -19,6 +19,7 @@ from careveil.contracts.oversight import (
     Departures,
     LastCheck,
     Monitoring,
+    Notices,
     PatientPseudonyms,
     Proposal,
     RecordNumber,
@@ -29,7 +30,6 @@ from careveil.contracts.oversight import (
     Verdict,
 )
 from careveil.contracts.sign_ins import Access, TokenWithdrawal, WithdrawnTokens
-from careveil.contracts.worklist import Notices
 from careveil.errors import ConflictError, InputError, NotFoundError, RefusedError, UnavailableError
 from careveil.roles import Role
 from careveil.service.pages.sessions import signed_in

@@ -15,8 +15,9 @@ from careveil.roles import OVERSEERS
 from careveil.service.access import current_user, requires
 from careveil.study import Study, read_study, ready_studies
 from careveil_edge.models import active_models
-from careveil_edge.records.facts import facts_in_parts, study_frame
+from careveil_edge.records.facts import facts_in_parts
 from careveil_edge.records.imports import read_rows
+from careveil_edge.records.training import study_frame
 from careveil_edge.runs.review import described
 from careveil_edge.schema import offers, patients
 from careveil_edge.service import Edge

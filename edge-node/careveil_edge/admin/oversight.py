@@ -31,8 +31,8 @@ from careveil.service.access import current_user, requires
 from careveil.study import Feature, Study, Target
 from careveil_edge.cloud_client.record import MESSAGES, Kind, list_sent
 from careveil_edge.ledger import list_charges, spending_of_all
+from careveil_edge.model_list import health
 from careveil_edge.models import adopt
-from careveil_edge.runs.monitoring import health
 from careveil_edge.runs.progress import list_runs
 from careveil_edge.runs.review import described, review
 from careveil_edge.schema import sent

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from careveil.contracts.sign_ins import PastWithdrawal
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
-from careveil_edge.admin.rights import patients_held
 from careveil_edge.cloud_client import hold
+from careveil_edge.records.patients import patients_held
 from careveil_edge.service import Edge
 
 blueprint = APIBlueprint("operation", __name__, url_prefix="/api/v1/recovery")

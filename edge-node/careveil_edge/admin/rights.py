@@ -1,7 +1,6 @@
 """A patient's rights: a copy of what the site holds, and its erasure."""
 
 import json
-from collections.abc import Collection
 
 import numpy as np
 from apiflask import APIBlueprint
@@ -15,7 +14,6 @@ from careveil.errors import NotFoundError
 from careveil.facts import Comparator
 from careveil.roles import Role
 from careveil.service.access import current_user, requires
-from careveil.service.database import in_chunks
 from careveil_edge import job_queue
 from careveil_edge.alerts import cases
 from careveil_edge.clinic.advice.decisions import decisions_about
@@ -29,10 +27,10 @@ from careveil_edge.predictions.scoring import Scorer
 from careveil_edge.records import care_teams, imports, patients
 from careveil_edge.records import genomes as genome_store
 from careveil_edge.records.facts import read_facts
-from careveil_edge.schema import PATIENT_DATA, genomes, hosted_answers, stored_rows, stores, table_rows
+from careveil_edge.schema import PATIENT_DATA, hosted_answers, stored_rows, stores
 from careveil_edge.schema import patients as patient_table
 from careveil_edge.service import Edge
-from careveil_edge.studies.policy import change_policy, read_policy
+from careveil_edge.studies.policy import read_policy
 
 blueprint = APIBlueprint("rights", __name__, url_prefix="/api/v1")
 
@@ -67,13 +65,6 @@ class Export(BaseModel):
     stored_rows: dict[str, list[list[float]]]
     """By study, as scaled for its encrypted store: the inputs, the targets, and how much each target counts."""
     privacy_spent: Spending
-
-
-def require_opt_in(edge: Edge, user: str) -> None:
-    """From now on only those who have given permission are trained on, also in runs and stores that exist."""
-    change_policy(edge, user, consent="opt-in")
-    with edge.database.write() as connection:
-        patients.withdraw_unasked(connection)
 
 
 def export(edge: Edge, user: str, pseudonym: str) -> Export:
@@ -115,26 +106,6 @@ def _stored_rows(connection: Connection, names: list[str]) -> dict[str, list[lis
     query = select(stores.c.name, stored_rows.c.numbers).join(stored_rows).order_by(stored_rows.c.position)
     for study, numbers in connection.execute(query.where(stored_rows.c.patient.in_(names))):
         found.setdefault(study, []).append(np.frombuffer(numbers, "<f8").tolist())
-    return found
-
-
-def patients_held(connection: Connection, among: Collection[str] | None = None) -> dict[str, list[str]]:
-    """Everyone with facts, table rows or a genome, or those of `among`, with the pseudonyms merged into each."""
-    places = [select(patient_table.c.patient).where(patient_table.c.present)]
-    places += [select(table.c.patient).distinct() for table in (table_rows, genomes)]
-    if among is not None:
-        wanted = {
-            name
-            for it in patients.survivors(connection, among).values()
-            for name in patients.pseudonyms_of(connection, it)
-        }
-        places = [it.where(it.selected_columns.patient.in_(chunk)) for it in places for chunk in in_chunks(wanted)]
-    named = {name for place in places for name in connection.scalars(place) if not imports.is_unnamed(name)}
-    found: dict[str, list[str]] = {name: [] for name in patients.survivors(connection, named).values()}
-    merged = select(patient_table.c.patient, patient_table.c.merged_into)
-    for chunk in in_chunks(found):
-        for retired, surviving in connection.execute(merged.where(patient_table.c.merged_into.in_(chunk))):
-            found[surviving].append(retired)
     return found
 
 

@@ -72,11 +72,12 @@ def status(edge: Edge) -> SiteStatus:
 
 
 def check_edge(edge: Edge, checkup: Checkup) -> None:
-    from careveil_edge.predictions.scoring import Scorer  # It loads SciPy and Polars, which the status does not need.
+    from careveil.clinical.issues import read_rules  # They load NumPy, which the status does not need.
+    from careveil.concepts import read_catalogue
 
     uplink = edge.settings.uplink
     with checkup.trying("edge"):
-        edge.part(Scorer)
+        read_rules(edge.directory, read_catalogue(edge.directory))
     with checkup.trying("edge"):
         if edge.settings.red_flags.ca_file:
             notices.trusted(edge)

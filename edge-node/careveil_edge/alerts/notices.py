@@ -13,7 +13,7 @@ from email.utils import formatdate, make_msgid
 import httpx
 from sqlalchemy import Connection, func, select
 
-from careveil.contracts.worklist import Notices
+from careveil.contracts.oversight import Notices
 from careveil.errors import UnavailableError
 from careveil.service.tls import authorities
 from careveil_edge import job_queue

@@ -27,11 +27,13 @@ from careveil.roles import Role
 from careveil.service.access import current_user, requires
 from careveil.study import Study
 from careveil.study.schema import BIRTH_YEAR, DEATH
-from careveil_edge.models import active_models, held_models
+from careveil_edge.model_list import held_models
+from careveil_edge.models import active_models
 from careveil_edge.predictions.scoring import Scorer
-from careveil_edge.records.facts import facts_in_parts, study_frame
+from careveil_edge.records.facts import facts_in_parts
 from careveil_edge.records.lines import read_lines
 from careveil_edge.records.patients import may_train
+from careveil_edge.records.training import study_frame
 from careveil_edge.schema import patients
 from careveil_edge.service import Edge
 

@@ -20,7 +20,7 @@ from careveil.questionnaires import scales
 from careveil.site_models.blend import Blend
 from careveil.site_models.ensemble import Asked, Combined, Ensemble
 from careveil.study import Study, Target
-from careveil_edge.records.facts import study_frame
+from careveil_edge.records.training import study_frame
 
 _WHY = REASONS | {
     "no_model": "The model is in the cloud, and has not answered for this patient.",

@@ -14,9 +14,11 @@ from careveil.model import Model, Predictor
 from careveil.model.outputs import predictions
 from careveil.study import Study
 from careveil_edge import models
+from careveil_edge.model_list import held_models
 from careveil_edge.records import patients
-from careveil_edge.records.facts import facts_in_parts, read_facts, study_frame
+from careveil_edge.records.facts import facts_in_parts, read_facts
 from careveil_edge.records.imports import read_rows
+from careveil_edge.records.training import study_frame
 from careveil_edge.schema import patients as patient_table
 from careveil_edge.service import Edge
 
@@ -26,7 +28,7 @@ _ROW = "careveil.row"
 def downloaded(edge: Edge, name: str) -> Model:
     """The site's verified copy of a registry model."""
     with edge.database.read() as connection:
-        if any(held.name == name and held.serving == "hosted" for held in models.held_models(connection)):
+        if any(held.name == name and held.serving == "hosted" for held in held_models(connection)):
             raise InputError(f"{name} is hosted: its weights stay in the cloud, so it can only be run there, encrypted")
         return Model.from_bytes(models.content(connection, name))
 

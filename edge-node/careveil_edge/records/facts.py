@@ -1,22 +1,20 @@
 """Storing facts and reading them back."""
 
 from collections.abc import Collection, Iterator
-from datetime import date
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import polars as pl
 from sqlalchemy import Connection, func, select
 
-from careveil.concepts import catalogue
 from careveil.errors import InputError
 from careveil.facts import CARE_TEAM, Batch, Record
-from careveil.features import from_facts
 from careveil.service.database import in_chunks, upsert
-from careveil.study import Study
 from careveil_edge.records import care_teams, patients
 from careveil_edge.records.lines import read_lines, write_lines
 from careveil_edge.schema import records
 from careveil_edge.service import Edge
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _LONGEST_KEY = 64
 _PATIENTS_A_FRAME = 2000
@@ -59,24 +57,20 @@ def store_own(connection: Connection, record: Record) -> None:
     patients.mark_changed(connection, _write_records(connection, [(record, _prepare(record, 1))], survivors)[1])
 
 
-def read_facts(connection: Connection, pseudonyms: Collection[str]) -> pl.DataFrame:
+def read_facts(connection: Connection, pseudonyms: Collection[str]) -> "pl.DataFrame":
     """These patients' facts: patient, concept, date, value, category, comparator, end and recorded."""
+    import polars as pl
+
     return pl.concat([read_lines([]), *facts_in_parts(connection, pseudonyms)])
 
 
-def facts_in_parts(connection: Connection, pseudonyms: Collection[str]) -> Iterator[pl.DataFrame]:
+def facts_in_parts(connection: Connection, pseudonyms: Collection[str]) -> Iterator["pl.DataFrame"]:
     """As `read_facts`, in frames that each hold all the facts of some patients, so that memory stays bounded."""
     joined = select(records.c.patient, func.aggregate_strings(records.c.facts, "")).group_by(records.c.patient)
     for chunk in in_chunks(pseudonyms, _PATIENTS_A_FRAME):
         yield read_lines(
             [(row[0], row[1] or "") for row in connection.execute(joined.where(records.c.patient.in_(chunk)))]
         )
-
-
-def study_frame(study: Study, facts: pl.DataFrame, *, as_of: date | None = None) -> pl.DataFrame:
-    """For training and prediction alike. Only the built-in drugs go on with no end, so that all sites agree."""
-    drugs = {name for name, concept in catalogue().items() if concept.kind == "medication"}
-    return from_facts(study, facts, as_of=as_of, lasting=drugs)
 
 
 def _prepare(record: Record, position: int) -> str:

@@ -24,7 +24,6 @@ from careveil_edge.service import Edge
 from careveil_edge.studies.offers import list_offers
 
 _ROWS_A_STATEMENT = 20_000
-_UNNAMED = "row-"
 
 
 def enclosed_study(parquet: bytes) -> Study | None:
@@ -99,7 +98,7 @@ def import_table(edge: Edge, user: str, study: Study, parquet: bytes, *, distinc
 def _unnamed(edge: Edge, kept: pl.DataFrame) -> list[str]:
     """Names that follow a row wherever it stands, so that it stays on its side of the hold-out when others go."""
     cells = (json.dumps(row).encode() for row in kept.iter_rows())
-    return [_UNNAMED + name for name in names_by_content(edge.secret("hold-out"), cells)]
+    return [patients.UNNAMED + name for name in names_by_content(edge.secret("hold-out"), cells)]
 
 
 def _tables_in_use(connection: Connection) -> dict[str, str | None]:
@@ -130,18 +129,14 @@ def _unfit(connection: Connection, name: str, declared: str | None, study: Study
     if declared is None:
         return "it was imported before tables were shared"
     owner = connection.scalar(select(table_rows.c.patient).where(table_rows.c.study == name).limit(1))
-    if study.cohort.id and is_unnamed(owner or ""):
+    if study.cohort.id and patients.is_unnamed(owner or ""):
         return "it has no ids"
     return lacking(Study.model_validate_json(declared), study)
 
 
-def is_unnamed(pseudonym: str) -> bool:
-    return pseudonym.startswith(_UNNAMED)
-
-
 def pool_unnamed(connection: Connection) -> None:
     """Charge each row without an id for what any has spent: one person could be in any such table, at any position."""
-    query = select(patient_table.c.patient).where(patient_table.c.patient.startswith(_UNNAMED))
+    query = select(patient_table.c.patient).where(patient_table.c.patient.startswith(patients.UNNAMED))
     if unnamed := set(connection.scalars(query)):
         ledger.pool(connection, unnamed)
 

@@ -7,23 +7,16 @@ import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-
-import numpy as np
-import polars as pl
+from typing import TYPE_CHECKING
 
 from careveil.contracts.reports import first_day
 from careveil.errors import InputError
 from careveil.facts import Fact
 
-_COLUMNS: dict[str, type[pl.DataType]] = {
-    "concept": pl.String,
-    "date": pl.String,
-    "value": pl.Float64,
-    "category": pl.String,
-    "comparator": pl.String,
-    "end": pl.String,
-    "recorded": pl.String,
-}
+if TYPE_CHECKING:
+    import polars as pl
+
+_COLUMNS = ("concept", "date", "value", "category", "comparator", "end", "recorded")
 
 
 def write_lines(facts: Sequence[Fact]) -> str:
@@ -37,12 +30,14 @@ def write_lines(facts: Sequence[Fact]) -> str:
     )
 
 
-def read_lines(texts: Sequence[tuple[str, str]]) -> pl.DataFrame:
+def read_lines(texts: Sequence[tuple[str, str]]) -> "pl.DataFrame":
     """One row a fact, from pairs of a pseudonym and that patient's lines."""
+    import numpy as np
+    import polars as pl  # Only reading needs it, and a command that only writes starts sooner without.
+
+    schema = {name: pl.Float64 if name == "value" else pl.String for name in _COLUMNS}
     joined = "".join(text for _, text in texts).encode()
-    frame = pl.read_csv(
-        joined, has_header=False, separator="\t", quote_char=None, schema=_COLUMNS, raise_if_empty=False
-    )
+    frame = pl.read_csv(joined, has_header=False, separator="\t", quote_char=None, schema=schema, raise_if_empty=False)
     owners = pl.Series("patient", [patient for patient, _ in texts], pl.String)
     counts = [text.count("\n") for _, text in texts]
     return frame.insert_column(0, owners.gather(np.repeat(np.arange(len(texts)), counts)))

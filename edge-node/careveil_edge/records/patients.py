@@ -13,8 +13,12 @@ from careveil.service.database import Database, in_chunks, upsert
 from careveil_edge import job_queue, ledger
 from careveil_edge.job_queue import JobKind
 from careveil_edge.records.store_changes import withdraw
-from careveil_edge.schema import care_teams, emergencies, patients, policy, records, stored_rows, table_rows
+from careveil_edge.schema import care_teams, emergencies, genomes, patients, policy, records, stored_rows, table_rows
+from careveil_edge.service import Edge
+from careveil_edge.studies.policy import change_policy
 
+UNNAMED = "row-"
+"""How the pseudonym of a table's row begins if it came with no id."""
 _UNASKED = patients.c.consent_version == ""
 _LAPSED = select(patients.c.patient, patients.c.consent_version).where(patients.c.consent_lapses <= bindparam("now"))
 # Every round asks, and building the statement takes longer than running it.
@@ -31,7 +35,14 @@ def may_train(connection: Connection) -> ColumnElement[bool]:
     return and_(allowed, ~_UNASKED) if is_opt_in else allowed
 
 
-def withdraw_unasked(connection: Connection) -> None:
+def require_opt_in(edge: Edge, user: str) -> None:
+    """From now on only those who have given permission are trained on, also in runs and stores that exist."""
+    change_policy(edge, user, consent="opt-in")
+    with edge.database.write() as connection:
+        _withdraw_unasked(connection)
+
+
+def _withdraw_unasked(connection: Connection) -> None:
     """Take those who have given no permission out of the runs that are under way, and out of the encrypted stores."""
     connection.execute(update(patients).where(_UNASKED).values(withdrawn_at=time.time()))
     stored = select(patients.c.patient).where(_UNASKED, patients.c.patient.in_(select(stored_rows.c.patient)))
@@ -64,6 +75,26 @@ def find(connection: Connection, pseudonym: str) -> str:
 def pseudonyms_of(connection: Connection, patient: str) -> list[str]:
     """The patient's own, and those that were merged into it."""
     return [patient, *connection.scalars(select(patients.c.patient).where(patients.c.merged_into == patient))]
+
+
+def is_unnamed(pseudonym: str) -> bool:
+    return pseudonym.startswith(UNNAMED)
+
+
+def patients_held(connection: Connection, among: Collection[str] | None = None) -> dict[str, list[str]]:
+    """Everyone with facts, table rows or a genome, or those of `among`, with the pseudonyms merged into each."""
+    places = [select(patients.c.patient).where(patients.c.present)]
+    places += [select(table.c.patient).distinct() for table in (table_rows, genomes)]
+    if among is not None:
+        wanted = {name for it in survivors(connection, among).values() for name in pseudonyms_of(connection, it)}
+        places = [it.where(it.selected_columns.patient.in_(chunk)) for it in places for chunk in in_chunks(wanted)]
+    named = {name for place in places for name in connection.scalars(place) if not is_unnamed(name)}
+    found: dict[str, list[str]] = {name: [] for name in survivors(connection, named).values()}
+    merged = select(patients.c.patient, patients.c.merged_into)
+    for chunk in in_chunks(found):
+        for retired, surviving in connection.execute(merged.where(patients.c.merged_into.in_(chunk))):
+            found[surviving].append(retired)
+    return found
 
 
 def mark_changed(connection: Connection, pseudonyms: Collection[str]) -> None:

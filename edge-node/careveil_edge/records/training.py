@@ -1,4 +1,4 @@
-"""What a study may be trained on at this site."""
+"""A study's rows, and which of them it may be trained on at this site."""
 
 from collections.abc import Collection, Sequence
 from datetime import date
@@ -8,10 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from careveil.features import GENOME, PATIENT, Matrix
+from careveil.concepts import catalogue
+from careveil.features import GENOME, PATIENT, Matrix, from_facts
 from careveil.federation.cohort import keyed_share
 from careveil.study import Study
-from careveil_edge.records.facts import facts_in_parts, read_facts, study_frame
+from careveil_edge.records.facts import facts_in_parts, read_facts
 from careveil_edge.records.genomes import calls_over
 from careveil_edge.records.imports import read_rows
 from careveil_edge.records.patients import may_train
@@ -21,6 +22,12 @@ from careveil_edge.service import Edge
 
 def willing_patients(connection: Connection) -> set[str]:
     return set(connection.scalars(select(patient_table.c.patient).where(may_train(connection))))
+
+
+def study_frame(study: Study, facts: pl.DataFrame, *, as_of: date | None = None) -> pl.DataFrame:
+    """For training and prediction alike. Only the built-in drugs go on with no end, so that all sites agree."""
+    drugs = {name for name, concept in catalogue().items() if concept.kind == "medication"}
+    return from_facts(study, facts, as_of=as_of, lasting=drugs)
 
 
 def training_frame(

@@ -19,8 +19,8 @@ from careveil.errors import ConflictError
 from careveil.features import PATIENT, Matrix, encode
 from careveil.federation import Participant, RunPlan
 from careveil_edge.ledger import charge, unused
-from careveil_edge.records.imports import is_unnamed, pool_unnamed, serving_table
-from careveil_edge.records.patients import withdrawn
+from careveil_edge.records.imports import pool_unnamed, serving_table
+from careveil_edge.records.patients import is_unnamed, withdrawn
 from careveil_edge.records.training import held_out, training_frame, willing_patients, with_a_target
 from careveil_edge.schema import cohorts, findings, positions
 from careveil_edge.service import Edge

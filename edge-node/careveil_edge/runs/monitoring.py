@@ -15,7 +15,6 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import DBAPIError
 
-from careveil.contracts.oversight import ModelHealth
 from careveil.features import INDEX_DATE, PATIENT, REASON, Matrix, encode
 from careveil.learners.evaluation import drift
 from careveil.learners.evaluation.drift import Estimate
@@ -23,6 +22,7 @@ from careveil.model import Model
 from careveil.service.database import put_row
 from careveil.study import Study
 from careveil_edge import ledger, models
+from careveil_edge.model_list import from_runs
 from careveil_edge.records.training import held_out, training_frame, willing_patients
 from careveil_edge.schema import model_checks
 from careveil_edge.service import Edge
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 _MAX_PATIENTS = 20_000
 """Of a study that reads facts. Pseudonyms are hashes, so the first so many are a fair sample."""
-_SHOWN = {"checked", "since", "input_drift", "accuracy_drift"}
 
 
 class _Check(BaseModel):
@@ -66,7 +65,7 @@ class _Sample:
 def is_clearly_worse(edge: Edge, name: str, version: int, new: Model) -> bool:
     """Than the version in use, on patients whom neither was trained on. A rollback is always followed."""
     with edge.database.read() as connection:
-        held = _from_runs(connection).get(name)
+        held = from_runs(connection).get(name)
         old = Model.from_bytes(models.content(connection, name)) if held and held.version < version else None
     if not (old and old.study and new.study):
         return False
@@ -87,7 +86,7 @@ def is_clearly_worse(edge: Edge, name: str, version: int, new: Model) -> bool:
 def check(edge: Edge, name: str) -> None:
     """Look for drift in the model of that name, if a run made it."""
     with edge.database.read() as connection:
-        if (held := _from_runs(connection).get(name)) is None:
+        if (held := from_runs(connection).get(name)) is None:
             return
         model, found = Model.from_bytes(models.content(connection, name)), _stored(connection).get(name)
         charges = max((each.number for each in ledger.list_charges(connection)), default=0)
@@ -118,22 +117,6 @@ def check(edge: Edge, name: str) -> None:
     found.checked, found.version = now, held.version
     with edge.database.write() as connection:
         put_row(connection, model_checks, name=name, content=found.model_dump_json())
-
-
-def health(connection: Connection) -> list[ModelHealth]:
-    """Of each model in use that a run made, as at its last check."""
-    checks, newer = _stored(connection), {each.name: each.version for each in models.passed_over(connection)}
-    found = []
-    for name, held in _from_runs(connection).items():
-        last = (
-            checks[name].model_dump(include=_SHOWN) if name in checks and checks[name].version == held.version else {}
-        )
-        found.append(ModelHealth(name=name, version=held.version, passed_over=newer.get(name), **last))
-    return found
-
-
-def _from_runs(connection: Connection) -> dict[str, models.HeldModel]:
-    return {each.name: each for each in models.held_models(connection) if each.is_from_run}
 
 
 def _stored(connection: Connection) -> dict[str, _Check]:

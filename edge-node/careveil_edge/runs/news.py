@@ -14,6 +14,7 @@ from careveil.wire.protocol import PROTOCOL, mismatch
 from careveil_edge import models
 from careveil_edge.cloud_client import hold
 from careveil_edge.ledger import charge_everyone, charged_runs
+from careveil_edge.model_list import held_models, passed_over
 from careveil_edge.runs import monitoring
 from careveil_edge.runs.rounds import RESTORED
 from careveil_edge.service import Edge
@@ -55,7 +56,7 @@ def sync_offers(edge: Edge, news: News | None = None) -> None:
 
 def sync_models(edge: Edge, news: News) -> None:
     with edge.database.read() as connection:
-        held = {each.name: each for each in [*models.held_models(connection), *models.passed_over(connection)]}
+        held = {each.name: each for each in [*held_models(connection), *passed_over(connection)]}
     for listed in news.models:
         own = held.pop(listed.name, None)
         is_new = own is None or (own.version, own.sha256) != (listed.version, listed.sha256)

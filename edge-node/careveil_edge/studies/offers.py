@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, case, false, or_, select, update
 
-from careveil import aggregation
 from careveil.contracts import trust
 from careveil.errors import InputError, NotFoundError
 from careveil.service.database import upsert
@@ -93,8 +92,10 @@ def decide(connection: Connection, run: str, decision: Decision, by: str | None,
 
 def make_run_key(connection: Connection, run: str) -> bytes | None:
     """The same key each time, and none once the site is out of the run."""
+    from careveil.aggregation import new_key  # It loads NumPy, which listing runs does not need.
+
     is_in = (offers.c.run == run) & (offers.c.decision == "accepted") & offers.c.state.in_(OPEN)
-    connection.execute(update(offers).where(is_in, offers.c.run_key.is_(None)).values(run_key=aggregation.new_key()))
+    connection.execute(update(offers).where(is_in, offers.c.run_key.is_(None)).values(run_key=new_key()))
     return run_key(connection, run)
 
 

@@ -1,18 +1,16 @@
 """How many records the gateway has received and rejected, by every way together, and the newest rejects."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Literal, get_args
+from typing import Literal
 
-from prometheus_client import Metric
 from sqlalchemy import Connection, delete, func, insert, select
 
 from careveil.contracts import oversight
 from careveil.service.database import upsert
-from careveil.service.monitoring import gauge, totals
 from careveil_gateway.items import Rejection
-from careveil_gateway.schema import intake_totals, rejects, waiting
+from careveil_gateway.schema import intake_totals, rejects
 
 MAX_KEPT = 10_000
 
@@ -37,10 +35,3 @@ def count_records(connection: Connection, outcome: Outcome, records: int) -> Non
     added = upsert(connection, intake_totals).values(outcome=outcome, records=records)
     more = {"records": intake_totals.c.records + records}
     connection.execute(added.on_conflict_do_update(index_elements=["outcome"], set_=more))
-
-
-def measure(connection: Connection) -> Iterator[Metric]:
-    counts = dict.fromkeys(get_args(Outcome), 0) | dict(connection.execute(select(intake_totals)).all())
-    yield totals("careveil_intake_records", "Records in stored batches, and records rejected", "outcome", counts)
-    held = connection.scalar(select(func.count(waiting.c.key.distinct())))
-    yield gauge("careveil_intake_waiting", "Records whose patient has not arrived", held)

@@ -4,16 +4,13 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from prometheus_client import Metric
 from sqlalchemy import Connection, Row, select, update
 
 from careveil.contracts.data_quality import PullState, SourceState
 from careveil.errors import CareveilError
-from careveil.service.monitoring import gauge
 from careveil_gateway.intake.feeds import usual_silence
 from careveil_gateway.pull.progress import pull_of
 from careveil_gateway.pull.pulling import pull_source
@@ -68,13 +65,6 @@ def _silent_since(settings: SourceSettings, feed: Row[Any], pulled: Row[Any] | N
 
 def _moment(seconds: Any) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if seconds else None
-
-
-def measure_sources(gateway: Gateway, connection: Connection) -> Iterator[Metric]:
-    states = states_of_sources(gateway, connection)
-    silent, failing = sum(bool(it.silent_since) for it in states), sum(bool(it.pull and it.pull.fault) for it in states)
-    yield gauge("careveil_sources_silent", "Sources that have given nothing for longer than they should", silent)
-    yield gauge("careveil_pulls_failing", "Sources whose last pull failed", failing)
 
 
 def alert_of_silence(gateway: Gateway) -> None:

@@ -12,7 +12,7 @@ from careveil.model import Affine
 from careveil_cloud.registry.models import roll_back
 from careveil_edge import ledger, models, worker
 from careveil_edge.job_queue import Lane
-from careveil_edge.runs.monitoring import health
+from careveil_edge.model_list import health
 from testbed.clinic import Clinic, fatigue_model
 from tests.support.consortium import catch_up, held, load, read, simulated, study_with, table
 from tests.support.gateway import careveil

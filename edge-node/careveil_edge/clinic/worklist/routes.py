@@ -2,7 +2,8 @@
 
 from apiflask import APIBlueprint
 
-from careveil.contracts.worklist import AlertHistory, NewFollowUp, Notices, Ownership, Selection, Worklist
+from careveil.contracts.oversight import Notices
+from careveil.contracts.worklist import AlertHistory, NewFollowUp, Ownership, Selection, Worklist
 from careveil.roles import OVERSEERS, Role
 from careveil.service.access import current_user, requires
 from careveil_edge.alerts import notices

@@ -10,7 +10,7 @@ from careveil.site_models.fit import Fit
 from careveil.study import read_study, ready_studies
 from careveil_edge import job_queue
 from careveil_edge.job_queue import JobKind
-from careveil_edge.models import held_models
+from careveil_edge.model_list import held_models
 from careveil_edge.predictions.ensembles.grouping import ModelGroup, UngroupedModel, group_models
 from careveil_edge.schema import fits
 from careveil_edge.service import Edge

@@ -16,7 +16,7 @@ from careveil.site_models.fitting import fit
 from careveil.study import Learner, Study
 from careveil_edge import job_queue
 from careveil_edge.job_queue import JobKind
-from careveil_edge.models import held_models
+from careveil_edge.model_list import held_models
 from careveil_edge.predictions.ensembles import hosted, schedule
 from careveil_edge.predictions.ensembles.cache import EnsembleCache
 from careveil_edge.predictions.ensembles.grouping import ModelGroup

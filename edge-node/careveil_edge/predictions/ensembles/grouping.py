@@ -11,6 +11,7 @@ from careveil.model import Model, Output
 from careveil.site_models.ensemble import Member
 from careveil.study import Study
 from careveil_edge import models
+from careveil_edge.model_list import HeldModel, held_models
 
 _ASKED = {"cohort", "horizon_days", "tolerance_days", "features", "targets"}
 
@@ -42,7 +43,7 @@ def group_models(connection: Connection, own_studies: Iterable[Study]) -> tuple[
     groups: dict[str, ModelGroup] = {}
     ungrouped: list[UngroupedModel] = []
     files: dict[str, str] = {}
-    for held in sorted(models.held_models(connection), key=lambda held: held.serving == "hosted"):
+    for held in sorted(held_models(connection), key=lambda held: held.serving == "hosted"):
         member, study, outputs = _opened(connection, held)
         first = files.setdefault(held.provenance.get("file_sha256", held.sha256), held.id)
         if study is None or sum(output.columns for output in outputs) != len(answers_of(study)):
@@ -65,7 +66,7 @@ def _group(groups: dict[str, ModelGroup], study: Study) -> ModelGroup:
     return groups.setdefault(name, ModelGroup(name, study))
 
 
-def _opened(connection: Connection, held: models.HeldModel) -> tuple[Member, Study | None, Sequence[Output]]:
+def _opened(connection: Connection, held: HeldModel) -> tuple[Member, Study | None, Sequence[Output]]:
     content, surrogates = models.content(connection, held.name), models.surrogates(connection, held.name)
     if held.serving == "hosted":
         from careveil import he
