@@ -18,9 +18,8 @@ _FAMILIES = {"linear": "linear", "logistic": "logistic", "poisson": "Poisson", "
 _ERRORS = {
     "model": "Standard errors are model-based.",
     "robust": "Standard errors are robust to repeated rows of one patient.",
-    "private": "The 95% intervals allow for both sampling and the privacy noise. To bound each patient's influence, "
-    "rows with extreme predictors were given less weight, so an effect that is not linear is estimated where most "
-    "patients lie.",
+    "private": "To bound each patient's influence, the most extreme rows were given less weight. The 95% intervals "
+    "allow for sampling, for the privacy noise and for that weighting.",
 }
 
 
@@ -92,7 +91,7 @@ def _analysis(record: RunRecord, study: Study, model: Model | None) -> Iterator[
         yield "Rows that lacked a predictor were left out of it."
         if fit.get("patients") is not None:
             events = f", with {fit['events']:,} events" if fit.get("events") is not None else ""
-            yield f"That left {fit['patients']:,} patients{events}."
+            yield f"That left {'about ' * (record.epsilon is not None)}{fit['patients']:,} patients{events}."
     if model and "regression" not in results:
         yield f"The model was trained with Careveil's {record.learner} learner."
         if "update" in results:

@@ -159,8 +159,7 @@ class ExactFit(Regression):
         details: dict[str, Any] = {"errors": "robust" if own["repeated"] else "model", "rows": rows}
         details |= {"patients": patients} | ({} if self.family == "linear" else {"events": events})
         if left_out := round(float(state["_known"][self.number])) - rows:
-            lacking = [it.feature for it in self.terms.mains if state["missing"][it.column] > 1e-9]
-            notes.append(f"{left_out:,} rows are left out, since they lack one of {listed(dict.fromkeys(lacking))}.")
+            notes.append(f"{left_out:,} rows are left out, since they lack one of {listed(self.terms.lacking(state))}.")
         names = [*(term.name for term in self.terms.mains), self.name]
         if clipped := [name for name, count in zip(names, own["_clipped"], strict=True) if count > 0.5]:
             notes.append(f"Some values of {listed(clipped)} were clipped to the study's range, which moves the fit.")

@@ -5,11 +5,14 @@ that depends on its features alone and keeps its score within the bound whatever
 about where the optimum lies, and coordinates in which the information is the identity, so that noise falls evenly on
 correlated terms. The last rounds keep those coordinates, and their sums are averaged into one Newton step. Its variance
 is H⁻¹(Q + s²I)H⁻¹, for information H, variance Q of the score between patients, and noise s.
+
+Weights leave a fit unbiased only if its model is right. So the first rounds also measure the cohort's `Tails`, and the
+bounds widen to fit them.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,10 +22,17 @@ from careveil.arrays import Floats
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.regression.baseline import BINS, BaselineHazard, bins_of
 from careveil.learners.regression.families import Estimates, Regression, listed
+from careveil.learners.regression.tails import OUTLYING, Tails, not_linear, tail_counts
 from careveil.privacy.accounting import gaussian_noise
 from careveil.privacy.clipping import Binned, DenseTerms, Outer, RowTerms
 
 _APPROACH_ROUNDS, _FINAL_ROUNDS = 7, 4
+_COUNTING_ROUNDS, _TESTING_ROUNDS = (0, 1), (2, 3)
+"""Those of the approach that count the patients in the tails, and that test the fit there. The rest let the fit settle
+within its new bounds."""
+_FINAL_SHARE, _FINAL_PARTS = 0.69, {"score": 0.64, "information": 0.28, "spread": 0.08}
+_HAZARD_POWER = 1.5
+"""A long row has a high hazard too, so the bound on that grows with this power of the stretch."""
 _MAX_BLUR = 0.42
 """The most that noise may move the information, as a share of it, if there are to be intervals."""
 _WEAK = 3.5
@@ -30,6 +40,7 @@ _WEAK = 3.5
 _MAX_NOISE = 0.75
 """With more noise than this in its logarithm, a ratio is far from log-normal. An extreme ratio rests on few events,
 which could be none, so it is allowed a third as much."""
+_UNWIDENED = {"stretch": np.array(1.0), "leeway": np.array(1.0), "_biases": np.array(0.0)}
 
 
 def private_stages(fits: Sequence["PrivateFit"], rounds: int | None) -> tuple[SumStage, ...]:
@@ -64,7 +75,7 @@ def private_stages(fits: Sequence["PrivateFit"], rounds: int | None) -> tuple[Su
     return (
         stage("event times", 2, 0.02, timed, kind.time_parts, kind.time_terms, _averaged),
         stage("training", approach, 0.24, fits, kind.approach_parts, kind.row_terms, kind.approach, kind.begin),
-        stage("intervals", _FINAL_ROUNDS, 0.69, fits, kind.final_parts, kind.row_terms, kind.refine),
+        stage("intervals", _FINAL_ROUNDS, _FINAL_SHARE, fits, kind.final_parts, kind.row_terms, kind.refine),
     )
 
 
@@ -81,10 +92,16 @@ def _averaged(fit: "PrivateFit", state: State, totals: Mapping[str, Total]) -> S
     return found
 
 
+def _measured(own: State, name: str) -> Total:
+    """What `_averaged` has kept, or that nothing is known."""
+    return Total(own.get(f"_{name}", np.zeros(1)), float(own.get(f"_{name}_noise", 1e9)))
+
+
 @dataclass(frozen=True)
 class _RowFit:
     """A row's part in a round, before its weight, in the coordinates where the information is the identity."""
 
+    residual: Floats
     score: Floats
     design: Floats
     curvature: Floats
@@ -103,6 +120,13 @@ class PrivateFit(Regression):
     def has_dispersion(self) -> bool:
         return self.family in ("linear", "poisson")
 
+    @cached_property
+    def budget_noise(self) -> float:
+        """The noise on a sum that had all of this target's budget, over its bound."""
+        privacy, targets = self.terms.study.privacy, len(self.terms.study.targets)
+        assert privacy.epsilon is not None
+        return gaussian_noise(privacy.epsilon, privacy.delta) * math.sqrt(targets)
+
     def time_parts(self, state: State) -> dict[str, Part]:
         return {"times": Part((2, BINS), 1.0)}
 
@@ -112,9 +136,8 @@ class PrivateFit(Regression):
         return {"times": Binned(cells[:, None], weights[:, None], 2 * BINS)}
 
     def begin(self, state: State) -> State:
-        study, size, patients = self.terms.study, len(self.terms), float(state["patients"])
-        assert study.privacy.epsilon is not None
-        ample = patients / (1.5 * gaussian_noise(study.privacy.epsilon, study.privacy.delta) ** 2 * len(study.targets))
+        size, patients = len(self.terms), float(state["patients"])
+        ample = patients / (1.5 * self.budget_noise**2)
         trial = np.append(self.constant(state), np.zeros(size - 1))
         information, found = np.eye(size) * self.moments(trial[:1])[1], {}
         if self.family == "cox":
@@ -125,42 +148,54 @@ class PrivateFit(Regression):
             trial[timed], information[np.ix_(timed, timed)] = baseline.weights, block / patients
             found = {"knots": baseline.knots, "events": np.array(min(block[0, 0] / patients, 1))}
         # With more patients to each unit of noise the bounds widen, and the fit tends to that of maximum likelihood.
-        found |= {"room": np.clip((ample / len(trial)) ** 0.25, 2, 12), "dispersion": np.array(1.0)}
+        found |= {"room": np.clip((ample / len(trial)) ** 0.25, 2, 12), "dispersion": np.array(1.0)} | _UNWIDENED
+        found["tail_counts"] = np.zeros(size)
         return found | {"trial": trial, "_start": trial, "_doubt": np.array(0.1**2)} | _coordinates(information)
 
     def approach_parts(self, state: State) -> dict[str, Part]:
-        return self._parts(state, {"score": 0.35, "information": 0.65, "excess": 0.15 * self.has_dispersion})
+        shares = {"score": 0.35, "information": 0.65, "excess": 0.15 * self.has_dispersion}
+        if state["round"] in _COUNTING_ROUNDS:
+            shares |= {"outlying": 0.3 * self.terms.numbers.any(), "complete": 0.2 * bool(self.terms.lacking(state))}
+        if state["round"] in _TESTING_ROUNDS:
+            shares |= {"misfit": 0.8 * self.own(state)["tail_counts"].any(), "skew": 0.25 * (self.family == "linear")}
+        return self._parts(state, shares)
 
     def final_parts(self, state: State) -> dict[str, Part]:
-        shares = {"score": 0.64, "information": 0.28, "spread": 0.08, "excess": 0.06 * self.has_dispersion}
-        return self._parts(state, shares)
+        return self._parts(state, _FINAL_PARTS | {"excess": 0.06 * self.has_dispersion})
 
     def _parts(self, state: State, shares: Mapping[str, float]) -> dict[str, Part]:
         own = self.own(state)
         size, (score, information) = len(own["trial"]), self._bounds(own)
         parts = {"score": ((size,), score), "information": ((size, size), information)}
-        parts |= {"spread": ((size, size), score**2), "excess": ((1,), score**2)}
+        parts |= {"spread": ((size, size), score**2), "excess": ((1,), (score / float(own["stretch"])) ** 2)}
+        parts |= dict.fromkeys(("outlying", "misfit"), ((len(self.terms),), 1.0))
+        parts |= dict.fromkeys(("skew", "complete"), ((1,), 1.0))
         return {name: Part(*parts[name], share) for name, share in shares.items() if share}
 
     def _bounds(self, own: State) -> tuple[float, float]:
         """On a patient's score and information. They leave a usual row its full weight."""
-        level, size = float(own["level"]), len(own["trial"]) * (0.9 + 0.08 * float(own["room"])) ** 2
+        level, size = float(own["level"]), (_usual_length(own) * float(own["stretch"])) ** 2
         if self.family == "logistic":
             lopsided = max(1 - 4 * level, 0)
             residual, curvature = 0.55 * (1 + math.sqrt(max(lopsided, 0.1))), 1.3 + 0.8 * lopsided
         elif self.family == "cox":
             residual, curvature = self._most_hazard(own), 1.8
+        elif self.family == "poisson":
+            residual, curvature = 1.15 * float(self._most_residual(own, np.array(level))), 2.2
+            size *= float(np.clip(own["dispersion"] / 2, 1, 2))
         else:
-            residual = float(self._most_residual(own, np.array(level))) * (1 if self.family == "linear" else 1.15)
-            curvature = 1 if self.family == "linear" else 2.2
+            residual, curvature = float(self._most_residual(own, np.array(level))), 1
         return residual * math.sqrt(size / level), curvature * size
 
     def _most_residual(self, own: State, variances: Floats) -> Floats:
-        reach = own["room"] * np.sqrt(own["dispersion"] * variances)
-        return np.asarray(0.7 * reach + 0.35 if self.family == "poisson" else reach)
+        reach = own["room"] * own["leeway"] * np.sqrt(own["dispersion"] * variances)
+        if self.family == "linear":
+            return np.asarray(reach)
+        # The tail of overdispersed counts, as of negative binomial ones, falls off over a length of their dispersion.
+        return np.asarray(0.7 * reach + 0.35 + 2.5 * np.maximum(own["dispersion"] - 1.5, 0))
 
     def _most_hazard(self, own: State) -> float:
-        return 1.0 + 0.35 * float(own["events"] * own["room"])
+        return float((1.0 + 0.35 * own["events"] * own["room"]) * own["stretch"] ** _HAZARD_POWER)
 
     def _baseline(self, own: State, weights: Floats) -> BaselineHazard:
         return BaselineHazard(own["knots"], np.append(weights[0], weights[len(self.terms) :]))
@@ -172,17 +207,29 @@ class PrivateFit(Regression):
         else:
             fit = self._rows(own, design, y)
         score, information = self._bounds(own)
+        # Few rows of `cox` have the curvature that they could have, so there the information's bound is let slip.
+        information *= float(own["stretch"]) if self.family == "cox" else 1
         excess = np.maximum(fit.length * fit.most_residual / score, fit.length**2 * fit.most_curvature / information)
-        weights = self.terms.complete(state, rows, self.number) / np.maximum(excess, 1)
-        shares, expected = weights * rows.weights, own["dispersion"] * fit.curvature * fit.length**2
+        counted = self.terms.complete(state, rows, self.number) * rows.weights
+        shares, expected = counted / np.maximum(excess, 1), own["dispersion"] * fit.curvature * fit.length**2
+        # The dispersion needs no long rows, so it is measured within the bounds as they were before any stretch.
+        dispersed = (
+            (np.square(fit.score).sum(axis=1) - expected) * counted / np.maximum(excess * own["stretch"], 1) ** 2
+        )
         scores = fit.score * shares[:, None]
         by_patient = scores if rows.patients.one_row_each else np.add.reduceat(scores, rows.patients.starts)
         whole = by_patient[rows.patients.of_row]
+        sides = np.sign(design) * (np.abs(design) > OUTLYING) * self.terms.numbers * counted[:, None]
+        relative = (fit.residual / fit.most_residual)[:, None]
         return {
             "score": DenseTerms(scores),
             "information": Outer(fit.design, fit.design, shares * fit.curvature),
             "spread": Outer(whole, whole, rows.weights),
-            "excess": DenseTerms((shares * weights * (np.square(fit.score).sum(axis=1) - expected))[:, None]),
+            "excess": DenseTerms(dispersed[:, None]),
+            "outlying": DenseTerms(np.abs(sides)),
+            "misfit": DenseTerms(sides * np.clip(relative * (2 if self.family == "linear" else 1), -1, 1)),
+            "skew": DenseTerms(np.sign(relative) * (np.abs(relative) > 0.8) * counted[:, None]),
+            "complete": DenseTerms(counted[:, None]),
         }
 
     def _rows(self, own: State, design: Floats, y: Floats) -> _RowFit:
@@ -197,7 +244,8 @@ class PrivateFit(Regression):
             (low, low_slope), (high, high_slope) = (_beyond(means, np.maximum(means + it, 0)) for it in (-most, most))
             residuals = residuals - (np.maximum(means - most, 0) + low - high - means)
             curvature = curvature * (low_slope - high_slope)
-        return _RowFit(design * residuals[:, None], design, curvature, np.linalg.norm(design, axis=1), most, variances)
+        lengths = np.linalg.norm(design, axis=1)
+        return _RowFit(residuals, design * residuals[:, None], design, curvature, lengths, most, variances)
 
     def _timed_rows(self, own: State, design: Floats, seen: Floats, days: Floats) -> _RowFit:
         """Follow-up ends where a row's cumulative hazard reaches the bound. That is censoring, so it biases nothing."""
@@ -219,7 +267,8 @@ class PrivateFit(Regression):
         knots = len(baseline.knots)
         length = np.sqrt(np.square(fixed + whitening[size:].sum(axis=0) / knots).sum(axis=1) + knots / own["level"] / 2)
         usual = np.minimum(own["events"] * risks, 1)
-        return _RowFit(fixed * (seen - hazards)[:, None] + moving, moment, curvature, length, most, usual)
+        residuals = seen - hazards
+        return _RowFit(residuals, fixed * residuals[:, None] + moving, moment, curvature, length, most, usual)
 
     def approach(self, state: State, totals: Mapping[str, Total]) -> State:
         """A Newton step, with the information filtered over the rounds and a ridge that grows with the noise."""
@@ -241,7 +290,34 @@ class PrivateFit(Regression):
             noise = totals["excess"].noise / patients / (level * size * own["dispersion"])
             ratio = np.clip(1 + change / (1 + (noise / 0.3) ** 2), min(0.05 + 2 * noise, 0.7), 4)
             found["dispersion"] = np.maximum(own["dispersion"] * ratio, 1 if self.family == "poisson" else 1e-8)
-        return found | _coordinates(back @ (vectors * values) @ vectors.T @ back)
+        found |= _coordinates(back @ (vectors * values) @ vectors.T @ back)
+        tails = {name: totals[name] for name in ("outlying", "misfit", "skew", "complete") if name in totals}
+        found |= _averaged(self, state, tails)
+        found["tail_counts"] = tail_counts(_measured(own | found, "outlying"), self.terms.lopsided(state), patients)
+        if state["round"] >= _TESTING_ROUNDS[-1]:
+            widening = self._tails(state, own | found).widening()
+            found |= dict(zip(_UNWIDENED, map(np.array, astuple(widening)), strict=True))
+        return found
+
+    def _tails(self, state: State, own: State) -> Tails:
+        size, patients, (score, information) = len(self.terms), float(state["patients"]), self._bounds(own | _UNWIDENED)
+        noise = {name: self.budget_noise / math.sqrt(_FINAL_SHARE * share) for name, share in _FINAL_PARTS.items()}
+        usual, precision = _usual_length(own), math.sqrt(patients / own["dispersion"])
+        # Poisson's information moves with the fit as the bounds widen, so it must be measured more sharply.
+        information *= 1.35 if self.family == "poisson" else 1
+        return Tails(
+            patients=patients,
+            counts=own["tail_counts"],
+            misfit=_measured(own, "misfit"),
+            effects=np.linalg.solve(own["whitening"], own["trial"])[:size] * precision,
+            longest=np.sqrt(self.terms.extremes(state) ** 2 + size) / usual * (1 + (self.family in ("cox", "poisson"))),
+            rarest=math.sqrt(1.3 / self.terms.rarest(state)) / usual,
+            skew=_measured(own, "skew"),
+            room=float(own["room"]),
+            noise=noise["score"] * score * precision / patients,
+            noise_power=1 + _HAZARD_POWER * (self.family == "cox"),
+            blur=noise["information"] * information * math.sqrt(len(own["trial"])) / patients,
+        )
 
     def refine(self, state: State, totals: Mapping[str, Total]) -> State:
         """Newton's step from the mean of the points tried so far, by the mean of their sums."""
@@ -266,6 +342,10 @@ class PrivateFit(Regression):
         # How each coefficient moves with the score along each axis of the information.
         slopes = units @ own["whitening"][:size] @ vectors / floored
         errors = self._errors(own, slopes, floored, vectors, blur)
+        # A bias in one coefficient moves those that are correlated with it.
+        covariance = (own["whitening"][:size] @ vectors / floored) @ (own["whitening"][:size] @ vectors).T
+        biases = covariance / covariance.diagonal() * own["_biases"] * own["trial"][:size]
+        errors = np.hypot(errors, np.linalg.norm(units @ biases, axis=1))
         moved, lengths = np.abs(slopes @ (own["_last_score"] @ vectors)), np.linalg.norm(slopes, axis=1)
         shares = np.square(slopes) * floored
         weak = shown & (shares[:, values < floored].sum(axis=1) > 0.3 * shares.sum(axis=1))
@@ -273,8 +353,11 @@ class PrivateFit(Regression):
         if self.family != "linear":
             reaches, own_slopes = self.terms.reaches(state), own["whitening"][:size] @ vectors / floored
             noise = own["_score_noise"] * np.linalg.norm(own_slopes, axis=1) * reaches
-            bent = noise * np.clip(np.abs(own["trial"][:size]) * reaches, 1, 3) > _MAX_NOISE
-            rough[1:] |= (units != 0)[1:] @ bent
+            tried, ratios = (np.abs(own[name][:size]) * reaches for name in ("_tried", "trial"))
+            bent = noise * np.clip(ratios, 1, 3) > _MAX_NOISE
+            # Under separation each of Newton's steps adds about 1 to the logarithm of a ratio, however far it has gone.
+            drifting = (ratios > 2.5) & (ratios - tried > 0.35)
+            rough[1:] |= (units != 0)[1:] @ (bent | drifting)
         notes, rough = [], rough & ~weak
         if blur * math.sqrt(len(values)) > _MAX_BLUR * values.mean():
             weak, rough = shown & False, shown
@@ -292,7 +375,16 @@ class PrivateFit(Regression):
                 f"There is no estimate for {listed(names[weak])}: as far as the privacy noise lets the sums tell, a "
                 "category is empty, terms are collinear, or there is separation. Merge categories, or remove a term."
             )
+        if (curved := not_linear(_measured(own, "misfit"), own["tail_counts"])).any():
+            notes.append(
+                f"Patients with extreme values of {listed(names[curved])} depart from a linear effect, which widens "
+                "the intervals. Categories would fit them better."
+            )
         weights, hazards, details = own["trial"][:size].copy(), np.ones(1), dict[str, object](errors="private")
+        if "_complete" in own:
+            lacking = self.terms.lacking(state)
+            details["patients"] = whole = int(np.clip(own["_complete"][0], 0, state["patients"]))
+            notes.append(f"The fit rests on about {whole:,} patients, since the others lack one of {listed(lacking)}.")
         if self.family == "cox":
             hazards = self._baseline(own, own["trial"]).cumulative(np.array(self.target.days, dtype=float))[:, 0]
             weights[0], details["stratified"] = 0, False
@@ -315,7 +407,7 @@ class PrivateFit(Regression):
         modelled = dispersion * np.square(slopes) @ values
         surprise = ((slopes @ vectors.T @ own["_spread"] @ vectors) * slopes).sum(axis=1) / modelled - 1
         error = (own["_spread_noise"] * squares / modelled) ** 2
-        doubt = max(float(np.average(surprise**2 - 1.5 * error, weights=error**-2)), 0.0)
+        doubt = max(float(np.average(surprise**2 - (1.5 + np.sqrt(error)) * error, weights=error**-2)), 0.0)
         gain = doubt / (doubt + error)
         sampling = modelled * np.maximum(1 + gain * surprise, np.minimum(np.sqrt(error), 1))
         variance = sampling + own["_score_noise"] ** 2 * squares
@@ -324,6 +416,11 @@ class PrivateFit(Regression):
         return np.asarray(
             np.sqrt(variance) * scipy.special.stdtrit(np.maximum(freedom, 2), 0.975) / scipy.special.ndtri(0.975)
         )
+
+
+def _usual_length(own: State) -> float:
+    """Of a row's design, up to which it has its full weight in a cohort without long tails."""
+    return math.sqrt(len(own["trial"])) * (0.9 + 0.08 * float(own["room"]))
 
 
 def _coordinates(information: Floats) -> State:

@@ -102,6 +102,12 @@ class Terms:
         names = [INTERCEPT, *(term.name for term in self.mains)]
         return names + [f"{names[first]}:{names[second]}" for first, second in self.products]
 
+    @cached_property
+    def numbers(self) -> NDArray[np.bool_]:
+        """Which terms are a number, or a product with one."""
+        mains = [False, *(term.category is None for term in self.mains)]
+        return np.array(mains + [mains[first] or mains[second] for first, second in self.products])
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -125,6 +131,10 @@ class Terms:
         """Which rows have every feature, and that target."""
         return np.asarray((self.design(state, rows)[:, 0] == 1) & ~np.isnan(rows.y[:, target]))
 
+    def lacking(self, state: State) -> list[str]:
+        """The features that some rows lack."""
+        return list(dict.fromkeys(term.feature for term in self.mains if state["missing"][term.column] > 1e-9))
+
     def in_units(self, state: State) -> Floats:
         """The triangular matrix that turns weights on `design` into coefficients for one unit of each feature."""
         centre, scale = self._standard(state)
@@ -141,6 +151,27 @@ class Terms:
         scales = zip(self.mains, self._standard(state)[1], strict=True)
         mains = [1.0, *(2.0 if term.category is None else 1 / scale for term, scale in scales)]
         return np.array(mains + [mains[first] * mains[second] for first, second in self.products])
+
+    def extremes(self, state: State) -> Floats:
+        """The furthest from 0 that each standardised term can be."""
+        mains = [1.0, *self._to_ends(state).max(axis=0)]
+        return np.array(mains + [mains[first] * mains[second] for first, second in self.products])
+
+    def lopsided(self, state: State) -> NDArray[np.bool_]:
+        """Which terms are numbers that crowd one end of their range, and so must be skewed towards the other."""
+        ends = self._to_ends(state)
+        mains = [False, *((ends.min(axis=0) < 1.3) & (ends.max(axis=0) > 5))] & self.numbers[: len(self.mains) + 1]
+        return np.array([*mains, *(mains[first] or mains[second] for first, second in self.products)])
+
+    def rarest(self, state: State) -> float:
+        """The least share of the patients in a category, or a product of two, that noise leaves clear of none."""
+        if not self.levels:
+            return 1.0
+        mains = np.append(1, self.values(state["mean"][None], self.mains)[0])
+        crossed = [mains[first] * mains[second] for first, second in self.products]
+        shares = [*self.values(state["mean"][None], self.levels)[0], *np.array(crossed)[~self.numbers[len(mains) :]]]
+        doubt = np.sqrt(state["mean_doubt"][[term.column for term in self.levels]].max())
+        return float(min((share for share in shares if share > 3 * doubt), default=1))
 
     def layers(self, coefficients: Floats) -> list[Layer]:
         """From the study's columns to scores, given scores x terms in the features' own units.
@@ -162,6 +193,10 @@ class Terms:
         hidden = np.vstack([left / left_size + sign * right / right_size for sign in (1, -1)])
         weights = np.hstack([np.eye(len(linear)), coefficients[:, count:]]) * (left_size * right_size).T / 4
         return [Affine(hidden[:, :-1], hidden[:, -1]), Square(), Affine(np.hstack([weights, -weights]))]
+
+    def _to_ends(self, state: State) -> Floats:
+        layout, (centre, scale) = layout_of(self.study), self._standard(state)
+        return np.abs(self.values(np.vstack([layout.low, layout.high]), self.mains) - centre) / scale
 
     def _standard(self, state: State) -> tuple[Floats, Floats]:
         scaling = Scaling.of(self.study, state)

@@ -8,7 +8,8 @@ from scipy.stats import poisson
 from careveil.federation import Coordinator, simulation
 from careveil.learners.plans import plan_for
 from careveil.learners.regression.private import _beyond
-from tests.support.regression import TARGETS, TRUTH, by_term, cohort, fitted, notes, study
+from testbed.public_cohorts import ROTTERDAM, table
+from tests.support.regression import FEATURES, TARGETS, TRUTH, by_term, cohort, fitted, notes, outcomes, study
 
 FAMILIES = list(TARGETS)
 
@@ -25,6 +26,7 @@ def test_intervals_are_near_the_exact_ones_in_a_large_cohort(family):
     widths = figures(private, "se") / figures(exact, "se")
     assert widths.min() > 0.97
     assert widths.mean() < 1.25
+    assert not notes(private)
     assert (np.abs(figures(private, "estimate") - list(TRUTH.values())) < 3.5 * figures(private, "se")).all()
     rows = next(iter(exact.sites.values()))[0].x
     assert np.abs(private.model.predict(rows) - exact.model.predict(rows)).mean() < 0.04
@@ -32,10 +34,65 @@ def test_intervals_are_near_the_exact_ones_in_a_large_cohort(family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_errors_are_the_size_of_the_misses_where_noise_matters(family):
-    runs = [fitted(study(family), cohort(family, 2500, seed=seed), 1.5) for seed in range(8)]
-    misses = [(figures(run, "estimate") - list(TRUTH.values())) / figures(run, "se") for run in runs]
-    assert np.isfinite(misses).mean() > 0.9
-    assert 0.65 < np.sqrt(np.nanmean(np.square(misses))) < 1.25
+    runs = [fitted(study(family), cohort(family, 2500, seed=seed), 1.5) for seed in range(16)]
+    found = [(figures(run, "estimate") - list(TRUTH.values())) / figures(run, "se") for run in runs]
+    assert np.isfinite(found).mean() > 0.9
+    assert 0.65 < np.sqrt(np.nanmean(np.square(found))) < 1.25
+
+
+def misses(private, exact):
+    """Runs x terms: how many of its own errors each private estimate is from the exact one."""
+    terms = {term: row["estimate"] for term, row in by_term(exact).items()}
+    found = [[(by_term(run)[term]["estimate"], by_term(run)[term]["se"]) for term in terms] for run in private]
+    estimates, errors = np.moveaxis(np.array(found, dtype=float), 2, 0)
+    assert np.isfinite(errors).mean() > 0.75
+    return (estimates - list(terms.values())) / errors
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_effect_that_levels_off_in_a_long_tail_is_estimated_as_without_noise(family):
+    random, frame = np.random.default_rng(1), cohort(family, 6000)
+    nodes = np.minimum(random.negative_binomial(0.4, 0.13, len(frame)), 50)
+    scores = 0.6 * np.log1p(nodes) + 0.03 * (frame["age"].to_numpy() - 60) - 0.5
+    frame = frame.with_columns(pl.DataFrame({"nodes": nodes} | outcomes(family, scores, random)))
+    asked = study(family, FEATURES | {"nodes": {"range": [0, 50]}})
+    found = misses([fitted(asked, frame, 3) for _ in range(4)], fitted(asked, frame))
+    assert np.abs(np.nanmean(found, axis=0)).max() < 1.8
+
+
+@pytest.mark.parametrize("family", ["linear", "poisson"])
+def test_a_skewed_outcome_keeps_its_mean(family):
+    random, frame = np.random.default_rng(1), cohort(family, 10_000)
+    means = np.where(frame["stage"] == "III", 6, 2)
+    frame = frame.with_columns(y=random.negative_binomial(0.3, 0.3 / (0.3 + means)))
+    asked = study(family, {name: FEATURES[name] for name in ("sex", "stage")})
+    found = misses([fitted(asked, frame, 3) for _ in range(4)], fitted(asked, frame))
+    assert np.abs(np.nanmean(found, axis=0)).max() < 1.8
+
+
+def test_a_rare_category_keeps_a_narrow_interval():
+    frame = cohort("linear", 10_000).with_columns(rare=pl.col("id") % 25 == 0)
+    asked = study("linear", FEATURES | {"rare": {"categories": [0, 1]}})
+    private, exact = (by_term(fitted(asked, frame, epsilon))["rare=1"]["se"] for epsilon in (3, "none"))
+    assert private < 2.5 * exact
+
+
+def test_the_hazard_of_a_positive_node_in_rotterdam_is_that_without_noise():
+    features = {"age": {"range": [18, 100]}, "nodes": {"range": [0, 50]}, "grade": {"categories": [2, 3]}}
+    frame = table(ROTTERDAM).with_columns(id="pid", site=pl.col("pid") % 3, y="death", time="dtime")
+    asked = study("cox", features)
+    runs, exact = [fitted(asked, frame, 3) for _ in range(6)], fitted(asked, frame)
+    assert np.abs(np.nanmean(misses(runs, exact), axis=0)).max() < 1.5
+    ratios = [np.exp(by_term(run)["nodes"]["estimate"]) for run in (exact, *runs)]
+    assert np.mean(ratios[1:]) == pytest.approx(ratios[0], abs=0.025)
+    assert any('extreme values of "nodes" depart from a linear effect' in notes(run) for run in runs)
+
+
+def test_the_patients_who_lack_a_feature_are_counted():
+    frame = cohort("logistic", 4000).with_columns(age=pl.when(pl.col("id") % 4 > 0).then("age"))
+    run = fitted(study("logistic"), frame, 3)
+    assert run.results["regression"]["y"]["patients"] == pytest.approx(3000, abs=100)
+    assert 'since the others lack one of "age"' in notes(run)
 
 
 def test_a_patients_repeated_rows_do_not_count_as_new_patients():
@@ -63,9 +120,10 @@ def test_empty_and_collinear_terms_are_named(family):
 
 @pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
 def test_a_category_without_events_gets_no_interval(family):
-    run = fitted(study(family), cohort(family, 4000).with_columns(y=pl.col("y") * (pl.col("stage") != "II")), 3)
-    assert by_term(run)["stage=II"]["se"] is None
-    assert '"stage=II"' in notes(run)
+    frame = cohort(family, 4000).with_columns(y=pl.col("y") * (pl.col("stage") != "II"))
+    for run in (fitted(study(family), frame, 3) for _ in range(8)):
+        assert by_term(run)["stage=II"]["se"] is None
+        assert '"stage=II"' in notes(run)
 
 
 @pytest.mark.parametrize("family", ["poisson", "cox"])
