@@ -107,6 +107,45 @@ def test_a_treatment_that_nobody_had_moves_no_prediction(learner, epsilon, rare)
     assert risk(rare=0, usual=0) == risk(rare=1, usual=0) < risk(rare=0, usual=1) - 0.1
 
 
+DOSES = {"dose": {"range": [0, 200]}}
+YES_OR_NO = {"targets": {"dead": {"categories": [0, 1]}}}
+LEARNERS = [*((name, 3) for name in ("logistic", "trees", "additive", "svm", "glm")), ("trees", "none")]
+NETWORKS = [pytest.param("mlp", epsilon, marks=pytest.mark.neural) for epsilon in (3, "none")]
+
+
+def risks_at(model, frame, dose):
+    later = frame[:200].with_columns(dose=pl.lit(dose, pl.Float64))
+    return careveil.predict(model, later, tell=lambda line: None)["prediction"].to_numpy()
+
+
+@pytest.mark.parametrize("dose", [0, 72.5])
+@pytest.mark.parametrize(("learner", "epsilon"), LEARNERS + NETWORKS)
+def test_a_number_that_is_the_same_for_everyone_moves_no_prediction(learner, epsilon, dose):
+    frame = cohort(1500).with_columns(dose=dose)
+    model = run(frame, learner=learner, epsilon=epsilon, features=X | DOSES, **YES_OR_NO).model
+    np.testing.assert_array_equal(risks_at(model, frame, 200), risks_at(model, frame, dose))
+    assert risks_at(model, frame, dose).mean() == pytest.approx(frame["dead"].mean(), abs=0.08)
+    assert np.corrcoef(risks_at(model, frame, dose), frame["x"][:200])[0, 1] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dose"),
+    [(0, 75, 75 * (pl.col("x") > 0.8)), (74, 76, 75 + pl.col("x")), (0, 100, 50 * pl.col("x").clip(1).log1p() - 34.65)],
+    ids=["two values", "narrow", "mostly one value"],
+)
+def test_a_number_that_varies_a_little_keeps_its_effect(low, high, dose):
+    frame = cohort(3000).with_columns(dose=dose)
+    model = run(frame, features=DOSES, **YES_OR_NO).model
+    assert risks_at(model, frame, high)[0] > risks_at(model, frame, low)[0] + 0.15
+
+
+@pytest.mark.parametrize(("learner", "epsilon"), [("logistic", 3), ("trees", 3), ("trees", "none")])
+def test_a_number_that_is_the_same_for_all_who_have_it_still_counts_by_its_absence(learner, epsilon):
+    frame = cohort(3000).with_columns(dose=pl.when(pl.col("x") > 0).then(75))
+    model = run(frame, learner=learner, epsilon=epsilon, features=DOSES, **YES_OR_NO).model
+    assert risks_at(model, frame, 200)[0] == risks_at(model, frame, 75)[0] > risks_at(model, frame, None)[0] + 0.2
+
+
 @pytest.mark.parametrize("name", ["prostate-quality-of-life", "breast-quality-of-life", "quality-of-life"])
 def test_a_ready_study_clips_no_score_that_its_instrument_can_give(name):
     for variable in read_study(name).variables.values():

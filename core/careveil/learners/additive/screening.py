@@ -16,9 +16,10 @@ import scipy
 
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.additive.basis import AdditiveBasis
-from careveil.learners.stages.moments import roster_changed, unseen_values
+from careveil.learners.stages.moments import roster_changed
 from careveil.learners.stages.objective import Objective
 from careveil.learners.stages.scaling import Scaling
+from careveil.learners.stages.unseen import unseen_values
 from careveil.privacy.accounting import gaussian_noise
 from careveil.privacy.clipping import DenseTerms, Outer, RowTerms
 

@@ -13,8 +13,9 @@ import numpy as np
 from careveil.arrays import Floats
 from careveil.federation.stages import State
 from careveil.learners.stages.life_table import LifeTable
-from careveil.learners.stages.moments import patients_with_each_target, unseen_values
+from careveil.learners.stages.moments import patients_with_each_target
 from careveil.learners.stages.scaling import outputs_of
+from careveil.learners.stages.unseen import unseen_values
 from careveil.model import Affine, Forest, Model
 from careveil.model.forest import Tree
 from careveil.study import Study
@@ -73,7 +74,7 @@ def withholding_unfollowed(study: Study, state: State, model: Model) -> Model:
 
 
 def ignoring_unseen(study: Study, state: State, model: Model) -> Model:
-    """The model, unmoved by a feature that nobody had or a category that nobody held, whose weights are only noise.
+    """The model, unmoved by a column that nobody had or that was the same for everyone, whose weights are only noise.
 
     It treats every patient as having the one value that such a column had in training.
     """
@@ -97,14 +98,14 @@ def ignoring_unseen(study: Study, state: State, model: Model) -> Model:
 
 
 def _settled(tree: Tree, inputs: Mapping[int, float], high: Floats) -> Tree:
-    """Each split on one of the `inputs` sends every row the way of that value."""
+    """Each split on one of the `inputs` sends every known value the way of that one."""
     threshold, missing_left = tree.threshold.copy(), tree.missing_left.copy()
     left, right = tree.left.copy(), tree.right.copy()
     for node in tree.splits[np.isin(tree.feature[tree.splits], list(inputs))]:
         value = inputs[tree.feature[node]]
         if not (missing_left[node] if math.isnan(value) else value <= threshold[node]):
-            left[node], right[node] = right[node], left[node]
-        threshold[node], missing_left[node] = high[tree.feature[node]], True
+            left[node], right[node], missing_left[node] = right[node], left[node], not missing_left[node]
+        threshold[node] = high[tree.feature[node]]
     return Tree(tree.feature, threshold, left, right, missing_left, tree.value)
 
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from careveil.arrays import Floats, Ints
 from careveil.federation.layout import ColumnLayout, layout_of
 from careveil.federation.stages import Part, Rows, State, SumStage, Total
+from careveil.learners.stages.unseen import Ties
 from careveil.privacy.clipping import DenseTerms, RowTerms
 from careveil.study import Study
 
@@ -24,13 +25,13 @@ _USUAL_SPREAD = 0.36
 """A column's standard deviation before anything is measured, as a share of half its range."""
 _FALSE_MISSING = 1e-3
 """The chance that noise makes any variable of a complete cohort seem to lack values."""
-_UNSEEN_DEVIATIONS = 3
-_ROUNDING = 1e-7
 
 
 def describing(study: Study, share: float, *, unbiased: bool = False) -> SumStage:
     """With `unbiased`, no patient inside the study's ranges is ever clipped, which costs more noise."""
-    moments = _Moments(layout_of(study), study.privacy.epsilon is not None, unbiased)
+    private = study.privacy.epsilon is not None
+    ties = Ties(study) if private and not unbiased and not study.genome else None
+    moments = _Moments(layout_of(study), private, unbiased, ties)
     return SumStage(
         name="statistics",
         rounds=3 if moments.private else 1,
@@ -49,6 +50,7 @@ class _Moments:
     layout: ColumnLayout
     private: bool
     unbiased: bool
+    ties: Ties | None
 
     @cached_property
     def variable_of(self) -> Ints:
@@ -135,7 +137,7 @@ class _Moments:
             parts["known"] = Part((len(self.layout.targets),), math.sqrt(len(self.layout.targets)), 0.15)
         if numbers and not (first and self.private):
             parts["square"] = Part((numbers,), square_clip, square_share)
-        return parts
+        return parts | (self.ties.parts(state) if self.ties else {})
 
     def contribute(self, state: State, rows: Rows) -> dict[str, RowTerms]:
         values = np.hstack([rows.x, self.layout.spread(rows.y)])
@@ -149,7 +151,7 @@ class _Moments:
             "missing": DenseTerms((unknown - state["missing"])[:, self.may_lack] * weights),
             "known": DenseTerms(~np.isnan(rows.y) * weights),
             "square": DenseTerms((values[:, self.numeric] ** 2 - ~unknown[:, self.numeric]) * weights),
-        }
+        } | (self.ties.contribute(state, rows) if self.ties else {})
 
     def update(self, state: State, totals: Mapping[str, Total]) -> State:
         counted = _counts(state, totals, len(self.layout.targets), state["missing"][self.may_lack])
@@ -182,6 +184,7 @@ class _Moments:
         return (
             state
             | counted
+            | (self.ties.update(state, totals, known) if self.ties else {})
             | {
                 "described": state["described"] + 1,
                 "mean": mean,
@@ -206,25 +209,6 @@ def patients_with_each_target(state: State) -> tuple[Floats, float]:
     """How many training patients have each target, and the deviation of the noise in those counts."""
     precision = float(state["_known_precision"])
     return state["_known"], precision**-0.5 if precision else 0.0
-
-
-def unseen_values(study: Study, state: State) -> dict[int, float]:
-    """The feature columns that, as far as noise lets the sums tell, had one value for everyone: a bound, or NaN."""
-    layout, patients = layout_of(study), max(float(state["patients"]), 1.0)
-    mean, missing, doubt = (
-        state.get(f"_described_{name}", state[name])[: len(layout.low)] for name in ("mean", "missing", "mean_doubt")
-    )
-    # The caps keep a small cohort, in which every count is within noise of none, from losing its common columns.
-    least_known = min(_UNSEEN_DEVIATIONS * float(state.get("_missing_noise", 0)) / patients, 0.3)
-    least_share = np.minimum(_UNSEEN_DEVIATIONS * np.sqrt(doubt), 0.1)
-    is_absent = 1 - missing <= least_known + _ROUNDING
-    # The share of whole numbers that are not at an end of their range is at most their mean's distance from it.
-    whole = [name for name, it in study.features.items() if it.is_yes_or_no or it.whole or it.summary == "count"]
-    nearest = np.where(mean - layout.low < layout.high - mean, layout.low, layout.high)
-    is_whole = layout.indicator | np.isin(layout.features, whole)
-    is_constant = is_whole & (np.abs(mean - nearest) <= least_share + _ROUNDING)
-    values = np.where(is_absent, np.nan, nearest)
-    return {int(column): float(values[column]) for column in np.flatnonzero(is_absent | is_constant)}
 
 
 def _counts(state: State, totals: Mapping[str, Total], targets: int, expected: Floats) -> State:
