@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -64,6 +65,15 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("database") == "postgresql":
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("embedded")])
         items[:] = [item for item in items if not item.get_closest_marker("embedded")]
+
+
+def pytest_configure():
+    """With every library loaded, Python's usual pace of garbage collection took a thirteenth of the tests' time."""
+    gc.set_threshold(30_000, 10, 10)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

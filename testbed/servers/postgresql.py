@@ -63,7 +63,7 @@ class PostgreSQL(ExitStack):
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with PostgreSQL(fsync="off", max_connections=500) as server:
+    with PostgreSQL(fsync="off", full_page_writes="off", jit="off", max_connections=500) as server:
         yield server
 
 

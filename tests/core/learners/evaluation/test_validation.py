@@ -70,7 +70,7 @@ def test_a_figure_that_the_data_cannot_give_is_none():
 
 @pytest.mark.parametrize(("epsilon", "within"), [(None, 0.01), (3, 0.05)])
 def test_the_coordinators_figures_follow_the_exact_ones(epsilon, within):
-    study, frame = study_of(*TARGETS, epsilon=epsilon, holdout=0.4), cohort(15_000)
+    study, frame = study_of(*TARGETS, epsilon=epsilon, holdout=0.4), cohort(30_000)
     last, matrix = finished(dealt(study, frame)), encode(study, frame)
     everyone = Participant(last.plan, matrix, held_out=matrix.patients // 3 % 100 < 40)
     exact = exact_figures(last.model(), everyone.held_out, everyone.training)
