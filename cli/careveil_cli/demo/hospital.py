@@ -128,7 +128,7 @@ def catch_up(hospital: DemoHospital, today: date, example: str) -> None:
     listed = hospital.worklist(progress="to-contact", limit=200).patients
     for place, standing in enumerate(listed):
         path = f"patients/{standing.patient}"
-        if place % 4 == 1 or standing.patient == example:
+        if place % 4 == 1:
             hospital.ask(Ownership, "PUT", f"{path}/mine", Ownership(mine=True))
         is_old = (standing.last_answered or "") < (today - timedelta(days=_BACKLOG_DAYS)).isoformat()
         if is_old and standing.concern != Concern.RED_FLAG:
@@ -136,6 +136,7 @@ def catch_up(hospital: DemoHospital, today: date, example: str) -> None:
             mark = NewFollowUp(progress="contacted" if place % 5 else "snoozed", outcome="advice", answers=seen)
             with suppress(ConflictError):  # A model that is fitted meanwhile can open another alert.
                 hospital.ask(NewFollowUp, "PUT", f"{path}/follow-up", mark)
+    hospital.ask(Ownership, "PUT", f"patients/{example}/mine", Ownership(mine=True))
     suggested = hospital.ask(Advice, "GET", f"patients/{example}/suggestions").alone
     for name in [each.interventions[0].name for each in suggested if each.effects][-1:]:
         deferred = NewDecision(intervention=name, choice=Choice.DEFER, reason=Ground.DISCUSS_FIRST)
