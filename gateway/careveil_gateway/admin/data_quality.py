@@ -61,10 +61,11 @@ def quality_of(gateway: Gateway, user: str, source: str) -> SourceQuality:
             lacking.update(key for key in each.dropped & mapped if each.kept.isdisjoint(meanings[key] or ()))
     counts = {key: lacking[key] if key in mapped else dropped[key] for key in codes if meanings[key] != []}
     disclosure = Disclosure(gateway.keys.digest("disclosure").encode())
+    # Any change redraws the noise of every count, or those that moved would show what a patient gained or lost.
+    whole = gateway.keys.digest(repr((patients, sorted(kept.items()), sorted(counts.items()))))
 
     def told(name: str, count: int) -> int | None:
-        # A new patient redraws the noise of every count, and not just of those that they are in.
-        return disclosure.count(f"{source} {name}", count, f"{name} among {patients}")
+        return disclosure.count(f"{source} {name}", count, f"{name} among {whole}")
 
     shown = {key: told(key, count) for key, count in counts.items() if count}
     listed = sorted(shown, key=lambda key: (-(shown[key] or 0), codes[key]))

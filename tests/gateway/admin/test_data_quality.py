@@ -87,6 +87,26 @@ def test_an_admin_maps_a_code_and_an_answer_and_they_count_when_sent_again(hospi
     assert (found["patients"], found["state"]["records"]) == (15, 93)
 
 
+def test_a_retraction_redraws_the_noise_of_the_counts_that_it_leaves_as_they_are(hospital, monkeypatch):
+    draws = []
+    monkeypatch.setattr("careveil.privacy.disclosure.Disclosure.count", lambda self, *draw: draws.append(draw))
+
+    def result(number, **others):
+        return observation(40, "ng/mL", code="2857-1", id=f"r{number}", of=f"Patient/p{number}") | others
+
+    def asked():
+        draws.clear()
+        ask(hospital, "sources/quality?source=ehr")
+        return set(draws)
+
+    hospital.send(*(it for n in range(5) for it in (patient(f"p{n}", f"mrn-{n}"), result(n))))
+    before = asked()
+    assert len(before) > 2
+    assert asked() == before
+    hospital.send(result(0, status="entered-in-error"))
+    assert asked().isdisjoint(before)
+
+
 def test_a_concept_is_kept_for_those_whose_record_has_it_now(hospital, monkeypatch):
     monkeypatch.setattr("careveil.privacy.disclosure.Disclosure.count", lambda self, name, count, state: count)
     monkeypatch.setattr("careveil_gateway.admin.data_quality.PATIENTS_A_COUNT", 4)
