@@ -12,6 +12,7 @@ from careveil.wording import (
     counts_in_words,
     described_groups,
     estimates_in_words,
+    ignored_in_words,
     in_blocks,
     in_words,
     performance_lines,
@@ -50,6 +51,8 @@ def show_results(results: Mapping[str, Any], *, statistics: bool = False) -> Non
         click.echo(results["caution"])
     for name, why in results.get("untrained", {}).items():
         click.echo(f"Too few patients to learn {name}: {why}.")
+    if "ignored" in results:
+        click.echo(cell(ignored_in_words(results["ignored"])))
     for line in counts_in_words(results):
         click.echo(cell(line))
     if "coefficients" in results:

@@ -133,5 +133,10 @@ def sentence(message: str) -> str:
     return f"{message[:1].upper()}{message[1:].rstrip('.')}."
 
 
+def ignored_in_words(columns: Sequence[str]) -> str:
+    named = ", ".join(columns[:10]) + f" and {len(columns) - 10} more" * (len(columns) > 10)
+    return f"The model ignores the values of these columns, in which too few patients differed: {named}."
+
+
 def update_in_words(update: Mapping[str, Any]) -> str:
     return f"updated with about {update['patients']:,} new patients, give or take {update['patients_noise']:,.0f}"

@@ -10,7 +10,7 @@ from careveil.federation.plan import RunPlan, make_plan
 from careveil.federation.stages import Recipe, State, SumStage
 from careveil.learner_registry import load
 from careveil.learners import updating
-from careveil.learners.evaluation.evidence import ignoring_unseen, untrained, withholding_unfollowed
+from careveil.learners.evaluation.evidence import ignored, ignoring_unseen, untrained, withholding_unfollowed
 from careveil.learners.evaluation.validation import validating, validation_figures
 from careveil.learners.stages.flow import flow_results, flow_stage
 from careveil.learners.stages.life_table import LifeTable
@@ -60,7 +60,7 @@ def _completed(study: Study, recipe: Recipe) -> RunPlan:
 
     def results(state: State) -> dict[str, Any]:
         found = cohort_statistics(study, state) | recipe.results(state) | validation_figures(study, state)
-        found |= flow_results(study, state)
+        found |= flow_results(study, state) | ignored(study, state)
         found |= {"targets": study.meanings} if study.meanings else {}
         return found | untrained(study, state, found.get("validation", {}))
 

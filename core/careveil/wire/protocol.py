@@ -6,8 +6,8 @@ from typing import Literal
 OPEN = ("gathering", "running")
 """The states of a run that has not ended, in the order that it passes through them."""
 
-PROTOCOL = 2
-"""The version of a run's sums. Version 0 had no check word, and version 1 no keys of the run's own."""
+PROTOCOL = 3
+"""The version of a run's sums. It rises whenever their form changes, or that of any stage's parts."""
 
 
 def mismatch(*, site: int, cloud: int) -> str | None:

@@ -122,7 +122,9 @@ def risks_at(model, frame, dose):
 @pytest.mark.parametrize(("learner", "epsilon"), LEARNERS + NETWORKS)
 def test_a_number_that_is_the_same_for_everyone_moves_no_prediction(learner, epsilon, dose):
     frame = cohort(1500).with_columns(dose=dose)
-    model = run(frame, learner=learner, epsilon=epsilon, features=X | DOSES, **YES_OR_NO).model
+    found = run(frame, learner=learner, epsilon=epsilon, features=X | DOSES, **YES_OR_NO)
+    model = found.model
+    assert found.results["ignored"] == ["dose"]
     np.testing.assert_array_equal(risks_at(model, frame, 200), risks_at(model, frame, dose))
     assert risks_at(model, frame, dose).mean() == pytest.approx(frame["dead"].mean(), abs=0.08)
     assert np.corrcoef(risks_at(model, frame, dose), frame["x"][:200])[0, 1] > 0.8
@@ -130,13 +132,28 @@ def test_a_number_that_is_the_same_for_everyone_moves_no_prediction(learner, eps
 
 @pytest.mark.parametrize(
     ("low", "high", "dose"),
-    [(0, 75, 75 * (pl.col("x") > 0.8)), (74, 76, 75 + pl.col("x")), (0, 100, 50 * pl.col("x").clip(1).log1p() - 34.65)],
-    ids=["two values", "narrow", "mostly one value"],
+    [
+        (0, 75, 75 * (pl.col("x") > 0.8)),
+        (74, 76, 75 + pl.col("x")),
+        (0, 100, 50 * pl.col("x").clip(1).log1p() - 34.65),
+        (37, 150, 37 + 113 * (pl.col("x") > 0)),
+    ],
+    ids=["two values", "narrow", "mostly one value", "two values in one cell"],
 )
 def test_a_number_that_varies_a_little_keeps_its_effect(low, high, dose):
     frame = cohort(3000).with_columns(dose=dose)
     model = run(frame, features=DOSES, **YES_OR_NO).model
     assert risks_at(model, frame, high)[0] > risks_at(model, frame, low)[0] + 0.15
+
+
+def test_a_dose_that_few_patients_had_keeps_a_strong_effect():
+    frame = cohort(1000).with_columns(dose=(pl.int_range(1000) % 30 == 0) * 200)
+    frame, targets = frame.with_columns(y=pl.col("x") + pl.col("dose") / 40), {"y": {"range": [-10, 10]}}
+    models = [run(frame, learner="ridge", features=X | DOSES, targets=targets).model for _ in range(15)]
+    effects = [risks_at(model, frame, 200)[0] - risks_at(model, frame, 0)[0] for model in models]
+    # Noise hides 34 patients in about one run of twenty.
+    assert np.count_nonzero(effects) >= 12
+    assert np.median(effects) == pytest.approx(5, abs=1.5)
 
 
 @pytest.mark.parametrize(("learner", "epsilon"), [("logistic", 3), ("trees", 3), ("trees", "none")])

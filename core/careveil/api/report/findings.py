@@ -12,7 +12,7 @@ from careveil.api.report.printing import PrintedTable, equations, printed_tables
 from careveil.contracts.cloud import RunRecord
 from careveil.model import Model
 from careveil.study import Study
-from careveil.wording import clipping_of, sentence
+from careveil.wording import clipping_of, ignored_in_words, sentence
 
 
 class RunFindings:
@@ -54,6 +54,7 @@ class RunFindings:
         results = self.record.results
         found = [results["caution"]] if "caution" in results else []
         found += [f"too few patients to learn {name}: {why}" for name, why in results.get("untrained", {}).items()]
+        found += [ignored_in_words(results["ignored"])] if "ignored" in results else []
         found += [note for fit in results.get("regression", {}).values() for note in fit.get("notes", ())]
         clipped = [clipping_of(*each) for each in results.get("statistics", {}).get("clipped", {}).items()]
         return [*map(sentence, found), *clipped]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from careveil.arrays import Floats
+from careveil.federation.layout import layout_of
 from careveil.federation.stages import State
 from careveil.learners.stages.life_table import LifeTable
 from careveil.learners.stages.moments import patients_with_each_target
@@ -73,12 +74,23 @@ def withholding_unfollowed(study: Study, state: State, model: Model) -> Model:
     )
 
 
+def ignored(study: Study, state: State) -> dict[str, Any]:
+    """`ignored`: the columns that `ignoring_unseen` takes out of the model."""
+    spec = study.learner.spec
+    unseen = {} if spec.describes or spec.validates else _unseen(study, state)
+    return {"ignored": [layout_of(study).names[column] for column in unseen]} if unseen else {}
+
+
+def _unseen(study: Study, state: State) -> dict[int, float]:
+    return {} if study.genome or "mean_doubt" not in state else unseen_values(study, state)
+
+
 def ignoring_unseen(study: Study, state: State, model: Model) -> Model:
     """The model, unmoved by a column that nobody had or that was the same for everyone, whose weights are only noise.
 
     It treats every patient as having the one value that such a column had in training.
     """
-    if study.genome or "mean_doubt" not in state or not (unseen := unseen_values(study, state)):
+    if not (unseen := _unseen(study, state)):
         return model
     steps, first = model.preprocessing, model.layers[0]
     if steps.chosen:

@@ -27,9 +27,6 @@ from careveil.privacy.accounting import gaussian_noise
 from careveil.privacy.clipping import Binned, DenseTerms, Outer, RowTerms
 
 _APPROACH_ROUNDS, _FINAL_ROUNDS = 7, 4
-_COUNTING_ROUNDS, _TESTING_ROUNDS = (0, 1), (2, 3)
-"""Those of the approach that count the patients in the tails, and that test the fit there. The rest let the fit settle
-within its new bounds."""
 _FINAL_SHARE, _FINAL_PARTS = 0.69, {"score": 0.64, "information": 0.28, "spread": 0.08}
 _HAZARD_POWER = 1.5
 """A long row has a high hazard too, so the bound on that grows with this power of the stretch."""
@@ -43,9 +40,7 @@ which could be none, so it is allowed a third as much."""
 _UNWIDENED = {"stretch": np.array(1.0), "leeway": np.array(1.0), "_biases": np.array(0.0)}
 
 
-def private_stages(fits: Sequence["PrivateFit"], rounds: int | None) -> tuple[SumStage, ...]:
-    """`rounds` is that of the approach and the final rounds together."""
-
+def private_stages(fits: Sequence["PrivateFit"]) -> tuple[SumStage, ...]:
     def stage(
         name: str,
         rounds: int,
@@ -71,7 +66,7 @@ def private_stages(fits: Sequence["PrivateFit"], rounds: int | None) -> tuple[Su
         )
 
     kind, timed = PrivateFit, [fit for fit in fits if fit.family == "cox"]
-    approach = max(rounds - _FINAL_ROUNDS, 2) if rounds else _APPROACH_ROUNDS
+    approach = fits[0].approach_rounds
     return (
         stage("event times", 2, 0.02, timed, kind.time_parts, kind.time_terms, _averaged),
         stage("training", approach, 0.24, fits, kind.approach_parts, kind.row_terms, kind.approach, kind.begin),
@@ -127,6 +122,18 @@ class PrivateFit(Regression):
         assert privacy.epsilon is not None
         return gaussian_noise(privacy.epsilon, privacy.delta) * math.sqrt(targets)
 
+    @cached_property
+    def approach_rounds(self) -> int:
+        """The study's `rounds` are these and the final ones together."""
+        rounds = self.terms.study.learner.rounds
+        return max(rounds - _FINAL_ROUNDS, 2) if rounds else _APPROACH_ROUNDS
+
+    @cached_property
+    def testing_rounds(self) -> range:
+        """They test the fit in the tails, which earlier ones count. Later ones let it settle within its new bounds."""
+        end = min(self.approach_rounds, 4)
+        return range(end // 2, end)
+
     def time_parts(self, state: State) -> dict[str, Part]:
         return {"times": Part((2, BINS), 1.0)}
 
@@ -148,15 +155,17 @@ class PrivateFit(Regression):
             trial[timed], information[np.ix_(timed, timed)] = baseline.weights, block / patients
             found = {"knots": baseline.knots, "events": np.array(min(block[0, 0] / patients, 1))}
         # With more patients to each unit of noise the bounds widen, and the fit tends to that of maximum likelihood.
-        found |= {"room": np.clip((ample / len(trial)) ** 0.25, 2, 12), "dispersion": np.array(1.0)} | _UNWIDENED
-        found["tail_counts"] = np.zeros(size)
-        return found | {"trial": trial, "_start": trial, "_doubt": np.array(0.1**2)} | _coordinates(information)
+        found |= {"room": np.clip((ample / len(trial)) ** 0.25, 2, 12), "dispersion": np.array(1.0)}
+        found |= {"trial": trial, "_start": trial, "_doubt": np.array(0.1**2), "tail_counts": np.zeros(size)}
+        found |= _coordinates(information)
+        return found | self._widened(state, found)
 
     def approach_parts(self, state: State) -> dict[str, Part]:
         shares = {"score": 0.35, "information": 0.65, "excess": 0.15 * self.has_dispersion}
-        if state["round"] in _COUNTING_ROUNDS:
-            shares |= {"outlying": 0.3 * self.terms.numbers.any(), "complete": 0.2 * bool(self.terms.lacking(state))}
-        if state["round"] in _TESTING_ROUNDS:
+        if state["round"] < self.testing_rounds[0]:
+            shares["outlying"] = 0.3 * self.terms.graded(state).any()
+            shares["complete"] = 0.2 * bool(self.terms.lacking(state))
+        if state["round"] in self.testing_rounds:
             shares |= {"misfit": 0.8 * self.own(state)["tail_counts"].any(), "skew": 0.25 * (self.family == "linear")}
         return self._parts(state, shares)
 
@@ -210,7 +219,7 @@ class PrivateFit(Regression):
         # Few rows of `cox` have the curvature that they could have, so there the information's bound is let slip.
         information *= float(own["stretch"]) if self.family == "cox" else 1
         excess = np.maximum(fit.length * fit.most_residual / score, fit.length**2 * fit.most_curvature / information)
-        counted = self.terms.complete(state, rows, self.number) * rows.weights
+        counted = (complete := self.terms.complete(state, rows, self.number)) * rows.weights
         shares, expected = counted / np.maximum(excess, 1), own["dispersion"] * fit.curvature * fit.length**2
         # The dispersion needs no long rows, so it is measured within the bounds as they were before any stretch.
         dispersed = (
@@ -219,7 +228,7 @@ class PrivateFit(Regression):
         scores = fit.score * shares[:, None]
         by_patient = scores if rows.patients.one_row_each else np.add.reduceat(scores, rows.patients.starts)
         whole = by_patient[rows.patients.of_row]
-        sides = np.sign(design) * (np.abs(design) > OUTLYING) * self.terms.numbers * counted[:, None]
+        sides = np.sign(design) * (np.abs(design) > OUTLYING) * self.terms.graded(state) * counted[:, None]
         relative = (fit.residual / fit.most_residual)[:, None]
         return {
             "score": DenseTerms(scores),
@@ -229,7 +238,7 @@ class PrivateFit(Regression):
             "outlying": DenseTerms(np.abs(sides)),
             "misfit": DenseTerms(sides * np.clip(relative * (2 if self.family == "linear" else 1), -1, 1)),
             "skew": DenseTerms(np.sign(relative) * (np.abs(relative) > 0.8) * counted[:, None]),
-            "complete": DenseTerms(counted[:, None]),
+            "complete": DenseTerms(complete[:, None] * 1.0),  # Clipping counts each patient once.
         }
 
     def _rows(self, own: State, design: Floats, y: Floats) -> _RowFit:
@@ -293,19 +302,17 @@ class PrivateFit(Regression):
         found |= _coordinates(back @ (vectors * values) @ vectors.T @ back)
         tails = {name: totals[name] for name in ("outlying", "misfit", "skew", "complete") if name in totals}
         found |= _averaged(self, state, tails)
-        found["tail_counts"] = tail_counts(_measured(own | found, "outlying"), self.terms.lopsided(state), patients)
-        if state["round"] >= _TESTING_ROUNDS[-1]:
-            widening = self._tails(state, own | found).widening()
-            found |= dict(zip(_UNWIDENED, map(np.array, astuple(widening)), strict=True))
-        return found
+        counts = tail_counts(_measured(own | found, "outlying"), self.terms.lopsided(state), patients)
+        found["tail_counts"] = counts * self.terms.graded(state)
+        return found | self._widened(state, own | found) if state["round"] >= self.testing_rounds[-1] else found
 
-    def _tails(self, state: State, own: State) -> Tails:
+    def _widened(self, state: State, own: State) -> State:
         size, patients, (score, information) = len(self.terms), float(state["patients"]), self._bounds(own | _UNWIDENED)
         noise = {name: self.budget_noise / math.sqrt(_FINAL_SHARE * share) for name, share in _FINAL_PARTS.items()}
         usual, precision = _usual_length(own), math.sqrt(patients / own["dispersion"])
         # Poisson's information moves with the fit as the bounds widen, so it must be measured more sharply.
         information *= 1.35 if self.family == "poisson" else 1
-        return Tails(
+        tails = Tails(
             patients=patients,
             counts=own["tail_counts"],
             misfit=_measured(own, "misfit"),
@@ -318,6 +325,7 @@ class PrivateFit(Regression):
             noise_power=1 + _HAZARD_POWER * (self.family == "cox"),
             blur=noise["information"] * information * math.sqrt(len(own["trial"])) / patients,
         )
+        return dict(zip(_UNWIDENED, map(np.array, astuple(tails.widening())), strict=True))
 
     def refine(self, state: State, totals: Mapping[str, Total]) -> State:
         """Newton's step from the mean of the points tried so far, by the mean of their sums."""
@@ -384,7 +392,7 @@ class PrivateFit(Regression):
         if "_complete" in own:
             lacking = self.terms.lacking(state)
             details["patients"] = whole = int(np.clip(own["_complete"][0], 0, state["patients"]))
-            notes.append(f"The fit rests on about {whole:,} patients, since the others lack one of {listed(lacking)}.")
+            notes.append(f"Rows that lack one of {listed(lacking)} are left out. That leaves about {whole:,} patients.")
         if self.family == "cox":
             hazards = self._baseline(own, own["trial"]).cumulative(np.array(self.target.days, dtype=float))[:, 0]
             weights[0], details["stratified"] = 0, False

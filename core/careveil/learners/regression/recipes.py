@@ -1,6 +1,7 @@
 """The recipe of `glm` and `cox`: their stages, their table of coefficients, and the model that predicts from it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from careveil.learners.stages.life_table import LifeTable
 from careveil.learners.stages.moments import describing
 from careveil.learners.stages.objective import Objective
 from careveil.learners.stages.scaling import Scaling, outputs_of
+from careveil.learners.stages.unseen import ESTIMATED
 from careveil.model import Model
 from careveil.study import Study
 
@@ -41,13 +43,21 @@ def recipe(study: Study) -> Recipe:
         fitting: tuple[SumStage, ...] = (exact_stage(fits, study.learner.rounds or _ROUNDS - others),)
     else:
         fits = [PrivateFit(terms, number) for number in numbers]
-        fitting = private_stages(fits, study.learner.rounds)
+        *earlier, last = private_stages(fits)
+        fitting = (*earlier, replace(last, end=partial(_with_estimated_columns, fits)))
     return Recipe(
         stages=(describing(study, 0.07), table.stage(0.03), *fitting),
         start=lambda current: {},
         model=partial(_model, fits),
         results=lambda state: table.results(state) | _results(fits, state),
     )
+
+
+def _with_estimated_columns(fits: Sequence[PrivateFit], state: State) -> State:
+    """So that the model has every coefficient that the table has."""
+    mains = fits[0].terms.mains
+    identified = np.any([fit.estimates(state).identified[1 : len(mains) + 1] for fit in fits], axis=0)
+    return state | {ESTIMATED: np.array([term.column for term in mains])[identified]}
 
 
 def _coefficients(fit: Regression, found: Estimates, state: State) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from careveil.arrays import Floats
 from careveil.errors import InputError
@@ -21,6 +21,8 @@ from careveil.model.layers import Layer
 from careveil.study import Category, Study
 
 INTERCEPT = "intercept"
+_MOSTLY_AT_END = 0.5
+"""A mean within so many standard deviations of an end of the range."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,7 @@ class Terms:
     @cached_property
     def numbers(self) -> NDArray[np.bool_]:
         """Which terms are a number, or a product with one."""
-        mains = [False, *(term.category is None for term in self.mains)]
-        return np.array(mains + [mains[first] or mains[second] for first, second in self.products])
+        return self._with_products([term.category is None for term in self.mains])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -158,20 +159,32 @@ class Terms:
         return np.array(mains + [mains[first] * mains[second] for first, second in self.products])
 
     def lopsided(self, state: State) -> NDArray[np.bool_]:
-        """Which terms are numbers that crowd one end of their range, and so must be skewed towards the other."""
+        """Which terms crowd one end of their range, and so must be skewed towards the other."""
         ends = self._to_ends(state)
-        mains = [False, *((ends.min(axis=0) < 1.3) & (ends.max(axis=0) > 5))] & self.numbers[: len(self.mains) + 1]
-        return np.array([*mains, *(mains[first] or mains[second] for first, second in self.products)])
+        return self._with_products((ends.min(axis=0) < 1.3) & (ends.max(axis=0) > 5))
+
+    def graded(self, state: State) -> NDArray[np.bool_]:
+        """Which terms are numbers that take values between their ends, so that their effect can bend.
+
+        For a yes or no that is given as a number, the standardised distances to the ends have a product of 1. Clipping
+        understates a rare one's spread, so that is told by its range.
+        """
+        layout, (near, far) = layout_of(self.study), np.sort(self._to_ends(state), axis=0)
+        is_rare_yes = ((layout.high - layout.low)[[term.column for term in self.mains]] == 1) & (near < _MOSTLY_AT_END)
+        return self._with_products((near * far > 2) & ~is_rare_yes & self.numbers[1 : len(self.mains) + 1])
 
     def rarest(self, state: State) -> float:
-        """The least share of the patients in a category, or a product of two, that noise leaves clear of none."""
+        """The least share of the patients that noise leaves clear of none: in a category, in a product of two, or away
+        from the end at which nearly all have a number."""
+        near, far = np.sort(self._to_ends(state), axis=0)[:, self.numbers[1 : len(self.mains) + 1]]
+        least = float(np.maximum(near / (near + far), 1 / (1 + far**2))[near < _MOSTLY_AT_END].min(initial=1))
         if not self.levels:
-            return 1.0
+            return least
         mains = np.append(1, self.values(state["mean"][None], self.mains)[0])
         crossed = [mains[first] * mains[second] for first, second in self.products]
         shares = [*self.values(state["mean"][None], self.levels)[0], *np.array(crossed)[~self.numbers[len(mains) :]]]
         doubt = np.sqrt(state["mean_doubt"][[term.column for term in self.levels]].max())
-        return float(min((share for share in shares if share > 3 * doubt), default=1))
+        return float(min([least, *(share for share in shares if share > 3 * doubt)]))
 
     def layers(self, coefficients: Floats) -> list[Layer]:
         """From the study's columns to scores, given scores x terms in the features' own units.
@@ -193,6 +206,11 @@ class Terms:
         hidden = np.vstack([left / left_size + sign * right / right_size for sign in (1, -1)])
         weights = np.hstack([np.eye(len(linear)), coefficients[:, count:]]) * (left_size * right_size).T / 4
         return [Affine(hidden[:, :-1], hidden[:, -1]), Square(), Affine(np.hstack([weights, -weights]))]
+
+    def _with_products(self, of_mains: ArrayLike) -> NDArray[np.bool_]:
+        """For every term. A product has what either of its factors has."""
+        mains = np.append(False, of_mains)
+        return np.array([*mains, *(mains[first] or mains[second] for first, second in self.products)])
 
     def _to_ends(self, state: State) -> Floats:
         layout, (centre, scale) = layout_of(self.study), self._standard(state)

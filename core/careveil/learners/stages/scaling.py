@@ -53,7 +53,8 @@ class Scaling:
             # Scaling a rare category up to variance 1 would make its few patients long, and so clipped.
             indicator = np.append(layout.indicator, np.ones(len(marks), dtype=bool))
             variance = np.maximum(variance, np.where(indicator, 0.09, (0.01 * reach) ** 2))
-            variance[np.flatnonzero(state.get("tied", ()))] = 0
+            tied = np.flatnonzero(state.get("tied", ()))
+            variance[tied] = 0.09 * (2 * reach[tied]) ** 2
         ranges = np.array([target.range or (0.0, 0.0) for target in layout.targets.values()])
         target_reach = np.repeat(np.ptp(ranges, axis=1) / 2, layout.widths)
         spec, means = study.learner.spec, state["mean"][features:]

@@ -2,7 +2,7 @@
 
 Under differential privacy a noised variance cannot tell a constant from a number with a generous range. So the opening
 stage first hashes each number's values into cells, where a constant fills one. If any column seems to, its later rounds
-count the patients outside that cell.
+count the patients who differ.
 """
 
 import math
@@ -18,6 +18,9 @@ from careveil.federation.stages import Part, Rows, State, Total
 from careveil.privacy.clipping import Binned, DenseTerms, RowTerms
 from careveil.study import Study
 
+ESTIMATED = "estimated_columns"
+"""In a state: columns of which a later stage has found enough to give an estimate."""
+
 _CELLS = 113
 """A prime, so that values which differ by a round number never share a cell."""
 _DEVIATIONS = 3
@@ -28,7 +31,11 @@ _ROUNDING = 1e-7
 
 @dataclass(frozen=True)
 class Ties:
-    """Its part of the opening stage. `state["tied"]` says which feature columns are taken to be constant."""
+    """Its part of the opening stage.
+
+    Of the feature columns, `state["tied"]` are those in which few patients differ, so that their spread is no unit to
+    scale by. `state["constant"]` are those in which nobody may. A few can show a strong effect, so that test is strict.
+    """
 
     study: Study
 
@@ -43,7 +50,7 @@ class Ties:
             count = len(self.columns)
             return {"cells": Part((count, _CELLS), math.sqrt(count), 0.15)} if count else {}
         count = len(state["suspects"])
-        return {"differing": Part((count,), math.sqrt(min(count, 2 + count / 4)), 0.3)} if count else {}
+        return {"differing": Part((count,), math.sqrt(min(count, 2 + count / 4)), 1.0)} if count else {}
 
     def contribute(self, state: State, rows: Rows) -> dict[str, RowTerms]:
         columns, layout = state.get("suspects", self.columns), layout_of(self.study)
@@ -51,22 +58,27 @@ class Ties:
         weights = ~np.isnan(values) * rows.weights[:, None]
         cells = np.rint(np.nan_to_num(values - layout.low[columns]) / steps).astype(np.int64) % _CELLS
         if "suspects" in state:
-            return {"differing": DenseTerms(weights * (cells != state["commonest"]))}
+            # Values that share a cell by chance are told apart by their distance from the mean.
+            near = np.maximum(5 * np.sqrt(state["mean_doubt"][columns]), 0.05 * (layout.high - layout.low)[columns])
+            differs = (cells != state["commonest"]) | (np.abs(values - state["mean"][columns]) > near)
+            return {"differing": DenseTerms(weights * differs)}
         return {"cells": Binned(cells + _CELLS * np.arange(len(columns)), weights, _CELLS * len(columns))}
 
     def update(self, state: State, totals: Mapping[str, Total], known: Floats) -> State:
         """`known` is how many patients have each column."""
         if cells := totals.get("cells"):
             fullest = cells.value.max(axis=1)
-            is_full = fullest > np.maximum(0.8 * known[self.columns] - _DEVIATIONS * cells.noise, 3.5 * cells.noise)
+            is_full = fullest > np.maximum(0.9 * known[self.columns] - _DEVIATIONS * cells.noise, 3.5 * cells.noise)
             return {"suspects": self.columns[is_full], "commonest": cells.value.argmax(axis=1)[is_full]}
         if not (total := totals.get("differing")):
             return {}
         precision = state.get("_differing_precision", 0) + total.noise**-2
         weighted = state.get("_differing", 0) + total.value * total.noise**-2
-        most = np.minimum(_DEVIATIONS / np.sqrt(precision), _MOST_DIFFERING * known[state["suspects"]])
-        tied = np.isin(np.arange(len(layout_of(self.study).low)), state["suspects"][weighted / precision <= most])
-        return {"tied": tied, "_differing": weighted, "_differing_precision": np.array(precision)}
+        differing, noise = np.full(len(layout_of(self.study).low), np.inf), precision**-0.5
+        differing[state["suspects"]] = weighted / precision
+        constant = differing <= np.minimum(2.5 * noise, _MOST_DIFFERING * known[: len(differing)])
+        found = {"constant": constant, "tied": differing <= np.minimum(4 * noise, known[: len(differing)] / 4)}
+        return found | {"_differing": weighted, "_differing_precision": np.array(precision)}
 
 
 def unseen_values(study: Study, state: State) -> dict[int, float]:
@@ -84,6 +96,7 @@ def unseen_values(study: Study, state: State) -> dict[int, float]:
     nearest = np.where(mean - layout.low < layout.high - mean, layout.low, layout.high)
     is_whole = layout.indicator | np.isin(layout.features, whole)
     is_at_end = is_whole & (np.abs(mean - nearest) <= least_share + _ROUNDING)
-    is_tied = state.get("tied", False) | (np.sqrt(variance) <= 5e-6 * (layout.high - layout.low))
+    is_constant = state.get("constant", False) | (np.sqrt(variance) <= 5e-6 * (layout.high - layout.low))
     values = np.select([is_absent, is_at_end], [np.nan, nearest], mean)
-    return {int(column): float(values[column]) for column in np.flatnonzero(is_absent | is_at_end | is_tied)}
+    unseen = np.setdiff1d(np.flatnonzero(is_absent | is_at_end | is_constant), state.get(ESTIMATED, ()))
+    return {int(column): float(values[column]) for column in unseen}

@@ -116,7 +116,7 @@ class _PrivateGrowth:
         low, high, columns = self.layout.low[:, None], self.layout.high[:, None], len(self.layout.low)
         cuts = state["mean"][:columns, None] + np.sqrt(state["variance"][:columns, None]) * _QUANTILES
         cuts[self.layout.indicator] = np.append(0.5, np.full(len(_QUANTILES) - 1, np.inf))
-        cuts[np.flatnonzero(state.get("tied", ()))] = np.inf
+        cuts[np.flatnonzero(state.get("constant", ()))] = np.inf
         return np.sort(np.where((low <= cuts) & (cuts < high), cuts, np.inf), axis=1)
 
     def _choose_splits(self, state: State) -> State:

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy.stats import poisson
 
+import careveil
 from careveil.federation import Coordinator, simulation
 from careveil.learners.plans import plan_for
 from careveil.learners.regression.private import _beyond
@@ -49,13 +50,13 @@ def misses(private, exact):
     return (estimates - list(terms.values())) / errors
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_an_effect_that_levels_off_in_a_long_tail_is_estimated_as_without_noise(family):
+@pytest.mark.parametrize(("family", "rounds"), [*((family, None) for family in FAMILIES), ("linear", 6)])
+def test_an_effect_that_levels_off_in_a_long_tail_is_estimated_as_without_noise(family, rounds):
     random, frame = np.random.default_rng(1), cohort(family, 6000)
     nodes = np.minimum(random.negative_binomial(0.4, 0.13, len(frame)), 50)
     scores = 0.6 * np.log1p(nodes) + 0.03 * (frame["age"].to_numpy() - 60) - 0.5
     frame = frame.with_columns(pl.DataFrame({"nodes": nodes} | outcomes(family, scores, random)))
-    asked = study(family, FEATURES | {"nodes": {"range": [0, 50]}})
+    asked = study(family, FEATURES | {"nodes": {"range": [0, 50]}}, rounds=rounds)
     found = misses([fitted(asked, frame, 3) for _ in range(4)], fitted(asked, frame))
     assert np.abs(np.nanmean(found, axis=0)).max() < 1.8
 
@@ -70,11 +71,21 @@ def test_a_skewed_outcome_keeps_its_mean(family):
     assert np.abs(np.nanmean(found, axis=0)).max() < 1.8
 
 
-def test_a_rare_category_keeps_a_narrow_interval():
-    frame = cohort("linear", 10_000).with_columns(rare=pl.col("id") % 25 == 0)
+@pytest.mark.parametrize(("rare", "term"), [({"categories": [0, 1]}, "rare=1"), ({"range": [0, 1]}, "rare")])
+def test_a_rare_yes_or_no_keeps_a_narrow_interval(rare, term):
+    frame = cohort("linear", 10_000).with_columns(rare=(pl.col("id") % 25 == 0).cast(int))
+    frame, asked = frame.with_columns(y=pl.col("y") + 2 * pl.col("rare")), study("linear", FEATURES | {"rare": rare})
+    private, exact = (fitted(asked, frame, epsilon) for epsilon in (3, "none"))
+    assert by_term(private)[term]["se"] < 2.5 * by_term(exact)[term]["se"]
+    assert not notes(private)
+
+
+def test_the_model_has_each_coefficient_that_the_table_has():
+    frame = cohort("linear", 3000).with_columns(rare=(pl.col("id") % 30 == 0).cast(int))
     asked = study("linear", FEATURES | {"rare": {"categories": [0, 1]}})
-    private, exact = (by_term(fitted(asked, frame, epsilon))["rare=1"]["se"] for epsilon in (3, "none"))
-    assert private < 2.5 * exact
+    for run in (fitted(asked, frame, 3) for _ in range(4)):
+        without, having = (careveil.predict(run.model, frame[:1].with_columns(rare=it))["prediction"] for it in (0, 1))
+        assert (having - without).item() == pytest.approx(by_term(run)["rare=1"]["estimate"] or 0, abs=1e-6)
 
 
 def test_the_hazard_of_a_positive_node_in_rotterdam_is_that_without_noise():
@@ -89,10 +100,11 @@ def test_the_hazard_of_a_positive_node_in_rotterdam_is_that_without_noise():
 
 
 def test_the_patients_who_lack_a_feature_are_counted():
-    frame = cohort("logistic", 4000).with_columns(age=pl.when(pl.col("id") % 4 > 0).then("age"))
+    has_age = (pl.col("id") % 4 > 0) & (pl.int_range(pl.len()) % 2 == 0)
+    frame = cohort("logistic", 4000, visits=2).with_columns(age=pl.when(has_age).then("age"))
     run = fitted(study("logistic"), frame, 3)
     assert run.results["regression"]["y"]["patients"] == pytest.approx(3000, abs=100)
-    assert 'since the others lack one of "age"' in notes(run)
+    assert 'Rows that lack one of "age"' in notes(run)
 
 
 def test_a_patients_repeated_rows_do_not_count_as_new_patients():
