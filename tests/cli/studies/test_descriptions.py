@@ -51,6 +51,16 @@ def test_a_model_is_judged_at_a_time_in_the_unit_of_its_study(careveil, tmp_path
     assert "status by month 24 (day 730), external" in validated
 
 
+@pytest.mark.parametrize(("times", "lines"), [("[60]", 1), ("[600]", 0)], ids=["one site", "every site"])
+def test_a_report_has_no_figure_of_a_model_whose_patients_were_not_followed_that_long(careveil, tmp_path, times, lines):
+    study = tmp_path / "s.yaml"
+    study.write_text(re.sub(r"times: \[.*?\]", f"times: {times}", study.read_text()))
+    pl.read_csv("t.csv").filter(pl.col("os_months") < 20, status="LIVING").write_csv("new.csv")
+    printed = careveil("simulate s.yaml --site t.csv --site new.csv --out m --epsilon none --report r.html").stdout
+    assert len(re.findall(r"^new alone\D*$", printed, re.M)) == len(re.findall(r"^Pooled +0\.", printed, re.M)) == lines
+    assert (tmp_path / "r.html").read_text().count(">new alone<") == lines
+
+
 def test_a_validation_writes_no_model_and_its_report_has_the_figures(careveil, tmp_path):
     assert "3-fold validation" in careveil("simulate s.yaml --site t.csv --out m --epsilon none --folds 3").stdout
     printed = careveil("simulate s.yaml --site t.csv --learner validate --from m --report r.html")

@@ -23,22 +23,22 @@ _POINTS = 200
 
 def charts(comparison: Comparison, number: int) -> Iterator[Figure]:
     """For one target: how well each model tells patients apart, how true its level is, and how training went."""
-    colours = cycle(_ALONE)
-    lines = [
-        _LINES.get(each.way) or {"color": next(colours), "width": 1.5, "dash": "dot"} for each in comparison.trained
-    ]
-    times = judged_times(comparison.study, comparison.training)
+    colours, times = cycle(_ALONE), judged_times(comparison.study, comparison.training)
 
     def judge(model: Model) -> Judged:
         return list(judged(comparison.study, model, comparison.held_out, times))[number]
 
-    judgements = [judge(each.model) for each in comparison.trained]
+    predicting = [
+        (each, it) for each in comparison.trained if not np.isnan((it := judge(each.model)).predictions).any()
+    ]
+    trained, judgements = zip(*predicting, strict=True)
     if not len(judgements[0].known):
         return
+    lines = [_LINES.get(each.way) or {"color": next(colours), "width": 1.5, "dash": "dot"} for each in trained]
 
     def chart(title: str, x: str, y: str, curves: list[tuple[Any, Any] | None]) -> Figure:
         figure = Figure()
-        for each, line, curve in zip(comparison.trained, lines, curves, strict=True):
+        for each, line, curve in zip(trained, lines, curves, strict=True):
             if curve is not None:
                 name = plain_text(each.name)
                 figure.add_scatter(
@@ -58,9 +58,10 @@ def charts(comparison: Comparison, number: int) -> Iterator[Figure]:
     )
     figure, last = "mae" if numeric else "auc", max(each.rounds for each in comparison.trained[1:3])
     progress: list[tuple[Any, Any] | None] = []
-    for each in comparison.trained:
+    for each in trained:
         models = each.snapshots if each.way in ("federated", "private") else dict.fromkeys((0, last), each.model)
-        progress.append((list(models), [judge(model).figures()[figure] for model in models.values()]))
+        scored = {at: it for at, model in models.items() if not np.isnan((it := judge(model)).predictions).any()}
+        progress.append((list(scored), [it.figures()[figure] for it in scored.values()]))
     yield chart("By round", "Round", figure.upper(), progress)
 
 

@@ -41,8 +41,10 @@ class Comparison:
 
     @cached_property
     def figures(self) -> list[dict[str, Any]]:
-        """The exact figures of each model, by target."""
-        return [exact_figures(each.model, self.held_out, self.training) for each in self.trained]
+        """The exact figures of each model, for each target that the pooled one predicts. None where it gives none."""
+        found = [exact_figures(each.model, self.held_out, self.training) for each in self.trained]
+        blank = {name: it | {"model": dict.fromkeys(it["model"])} for name, it in found[0].items()}
+        return [blank | {name: it for name, it in each.items() if name in blank} for each in found]
 
 
 def compare(

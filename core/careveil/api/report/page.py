@@ -105,6 +105,7 @@ def _compared(comparison: Comparison) -> dict[str, Any]:
             "charts": [chart.to_plotly_json() for chart in charts(comparison, number)],
         }
         for number, (name, target) in enumerate(comparison.study.targets.items())
+        if name in figures[0]
     ]
     return {"comparison": comparison, "targets": targets}
 
