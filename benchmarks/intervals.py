@@ -137,5 +137,5 @@ if __name__ == "__main__":
     print_table("Intervals at epsilon 3", ["Family", *header], coverage(trials))
     if SHARED.is_dir():
         header += ["Coverage without noise", "Worst term"]
-        print_table("On public cohorts", ["Study", *header], public_coverage(trials))
+        print_table("On public cohorts", ["Study", *header], public_coverage(trials * 2 // 5))
     print(f"Cox regression of 100,000 patients at four sites, without noise: {duration(cox_seconds())}")

@@ -104,7 +104,7 @@ class World(ExitStack):
         gateway.settings.sources["lab"] = SourceSettings(server={"url": gateway.settings.base_url})
         with gateway.database.write() as connection:
             note_yields(connection, gateway.keys, "lab", [], {patient: {code} for patient in "abc"})
-        [dropped] = quality_of(gateway, "lab").dropped
+        [dropped] = quality_of(gateway, "tester", "lab").dropped
         searched = {"kind": "Observation", "query": {"patient": f"cv-{self.pseudonym}", "_format": "xml"}}
         return {"kind": "Observation", "id": "o1", "pseudonym": self.pseudonym}, {
             "POST /fhir": {"body": fhir.bundle(person)},
