@@ -6,6 +6,7 @@ import pytest
 from lifelines import KaplanMeierFitter
 
 import careveil
+from careveil.api.report.findings import RunFindings
 from careveil.encrypted_training.design import without_censored
 from careveil.errors import InputError
 from careveil.features import encode
@@ -125,6 +126,9 @@ def test_a_number_that_is_the_same_for_everyone_moves_no_prediction(learner, eps
     found = run(frame, learner=learner, epsilon=epsilon, features=X | DOSES, **YES_OR_NO)
     model = found.model
     assert found.results["ignored"] == ["dose"]
+    assert any(
+        line.endswith("too few patients differed: dose.") for line in RunFindings(found.record(), model).cautions
+    )
     np.testing.assert_array_equal(risks_at(model, frame, 200), risks_at(model, frame, dose))
     assert risks_at(model, frame, dose).mean() == pytest.approx(frame["dead"].mean(), abs=0.08)
     assert np.corrcoef(risks_at(model, frame, dose), frame["x"][:200])[0, 1] > 0.8

@@ -23,6 +23,7 @@ from careveil.federation.stages import Part, Rows, State, SumStage, Total
 from careveil.learners.regression.baseline import BINS, BaselineHazard, bins_of
 from careveil.learners.regression.families import Estimates, Regression, listed
 from careveil.learners.regression.tails import OUTLYING, Tails, not_linear, tail_counts
+from careveil.learners.stages.unseen import ESTIMATED, unseen_values
 from careveil.privacy.accounting import gaussian_noise
 from careveil.privacy.clipping import Binned, DenseTerms, Outer, RowTerms
 
@@ -238,7 +239,7 @@ class PrivateFit(Regression):
             "outlying": DenseTerms(np.abs(sides)),
             "misfit": DenseTerms(sides * np.clip(relative * (2 if self.family == "linear" else 1), -1, 1)),
             "skew": DenseTerms(np.sign(relative) * (np.abs(relative) > 0.8) * counted[:, None]),
-            "complete": DenseTerms(complete[:, None] * 1.0),  # Clipping counts each patient once.
+            "complete": DenseTerms(complete[:, None].astype(float)),  # Clipping counts each patient once.
         }
 
     def _rows(self, own: State, design: Floats, y: Floats) -> _RowFit:
@@ -284,6 +285,9 @@ class PrivateFit(Regression):
         own, patients = self.own(state), float(state["patients"])
         measured, size = _symmetric(totals["information"].value) / patients, len(own["trial"])
         level, error = max(np.trace(measured) / size, 0.3), (totals["information"].noise / patients) ** 2 / 2
+        if state["round"] > self.testing_rounds[-1]:
+            # The level has settled at 1 by now, and wider bounds bring more noise to its measure.
+            level = 1 + (level - 1) / (1 + 2 * error / size / 0.1**2)
         surprise = measured - level * np.eye(size)
         doubt = max(float(own["_doubt"]) + 0.02**2, float(np.square(surprise).mean()) - 1.2 * error)
         gain = doubt / (doubt + error)
@@ -366,9 +370,13 @@ class PrivateFit(Regression):
             # Under separation each of Newton's steps adds about 1 to the logarithm of a ratio, however far it has gone.
             drifting = (ratios > 2.5) & (ratios - tried > 0.35)
             rough[1:] |= (units != 0)[1:] @ (bent | drifting)
-        notes, rough = [], rough & ~weak
-        if blur * math.sqrt(len(values)) > _MAX_BLUR * values.mean():
-            weak, rough = shown & False, shown
+        is_blurred = blur * math.sqrt(len(values)) > _MAX_BLUR * values.mean()
+        weak = weak & (not is_blurred)
+        if ESTIMATED in state:
+            unseen = unseen_values(self.terms.study, state)
+            weak[1 : len(self.terms.mains) + 1] |= [term.column in unseen for term in self.terms.mains]
+        notes, rough = [], (shown if is_blurred else rough) & ~weak
+        if is_blurred:
             notes.append(
                 f"The cohort is too small for intervals at this epsilon, so there is none for {listed(names[shown])}, "
                 "and the estimates are largely noise. Add patients, use fewer terms, or raise epsilon."
@@ -383,7 +391,7 @@ class PrivateFit(Regression):
                 f"There is no estimate for {listed(names[weak])}: as far as the privacy noise lets the sums tell, a "
                 "category is empty, terms are collinear, or there is separation. Merge categories, or remove a term."
             )
-        if (curved := not_linear(_measured(own, "misfit"), own["tail_counts"])).any():
+        if (curved := not_linear(_measured(own, "misfit"), own["tail_counts"]) & ~rough & ~weak).any():
             notes.append(
                 f"Patients with extreme values of {listed(names[curved])} depart from a linear effect, which widens "
                 "the intervals. Categories would fit them better."

@@ -54,10 +54,10 @@ def recipe(study: Study) -> Recipe:
 
 
 def _with_estimated_columns(fits: Sequence[PrivateFit], state: State) -> State:
-    """So that the model has every coefficient that the table has."""
-    mains = fits[0].terms.mains
-    identified = np.any([fit.estimates(state).identified[1 : len(mains) + 1] for fit in fits], axis=0)
-    return state | {ESTIMATED: np.array([term.column for term in mains])[identified]}
+    """A column that seemed to be constant stays in the table and the model if it has an interval, else in neither."""
+    mains, found = fits[0].terms.mains, (fit.estimates(state) for fit in fits)
+    has_interval = np.any([it.identified & np.isfinite(it.errors) for it in found], axis=0)[1 : len(mains) + 1]
+    return state | {ESTIMATED: np.array([term.column for term in mains])[has_interval]}
 
 
 def _coefficients(fit: Regression, found: Estimates, state: State) -> Floats:

@@ -80,6 +80,14 @@ def test_a_rare_yes_or_no_keeps_a_narrow_interval(rare, term):
     assert not notes(private)
 
 
+@pytest.mark.parametrize("patients", [400, 4000], ids=["too few for intervals", "enough"])
+def test_a_constant_has_no_coefficient(patients):
+    frame = cohort("cox", patients).with_columns(dose=75)
+    run = fitted(study("cox", FEATURES | {"dose": {"range": [0, 200]}}), frame, 3)
+    assert by_term(run)["dose"]["estimate"] is None is not by_term(run)["age"]["estimate"]
+    assert "dose" in run.results["ignored"]
+
+
 def test_the_model_has_each_coefficient_that_the_table_has():
     frame = cohort("linear", 3000).with_columns(rare=(pl.col("id") % 30 == 0).cast(int))
     asked = study("linear", FEATURES | {"rare": {"categories": [0, 1]}})
