@@ -52,7 +52,10 @@ def test_a_model_is_judged_at_a_time_in_the_unit_of_its_study(careveil, tmp_path
 
 
 @pytest.mark.parametrize(("times", "lines"), [("[60]", 1), ("[600]", 0)], ids=["one site", "every site"])
-def test_a_report_has_no_figure_of_a_model_whose_patients_were_not_followed_that_long(careveil, tmp_path, times, lines):
+def test_a_report_has_no_figure_of_a_model_that_followed_nobody_that_long(
+    careveil, tmp_path, monkeypatch, times, lines
+):
+    monkeypatch.setenv("COLUMNS", "200")
     study = tmp_path / "s.yaml"
     study.write_text(re.sub(r"times: \[.*?\]", f"times: {times}", study.read_text()))
     pl.read_csv("t.csv").filter(pl.col("os_months") < 20, status="LIVING").write_csv("new.csv")
