@@ -17,7 +17,7 @@ _MOST_NAMED = 40
 _FAMILIES = {"linear": "linear", "logistic": "logistic", "poisson": "Poisson", "cox": "Cox proportional-hazards"}
 _ERRORS = {
     "model": "Standard errors are model-based.",
-    "robust": "Standard errors are robust to repeated rows of one patient.",
+    "robust": "Standard errors are robust (sandwich) ones, clustered by patient.",
     "private": "To bound each patient's influence, the most extreme rows were given less weight. The 95% intervals "
     "allow for sampling, for the privacy noise and for that weighting.",
 }

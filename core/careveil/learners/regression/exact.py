@@ -142,7 +142,13 @@ class ExactFit(Regression):
         (rows, patients, events), pearson = map(round, own["_counts"][:3]), float(own["_counts"][3])
         covariance, spare = _inverse(own["_information"], own["_free"]), rows - int(own["_free"].sum())
         quantile, notes = float(scipy.special.ndtri(0.975)), list[str]()
-        if own["repeated"]:
+        is_dispersed = self.family == "poisson" and pearson > 1.2 * spare > 0
+        is_dispersed = is_dispersed and scipy.special.chdtrc(spare, pearson) < 0.001
+        if is_dispersed and not own["repeated"]:
+            notes.append(
+                f"The counts vary {pearson / spare:.1f} times as much as Poisson counts do, so the errors are robust."
+            )
+        if is_robust := bool(own["repeated"] or is_dispersed):
             few = 1 if self.family == "cox" else patients / max(patients - 1, 1) * (rows - 1) / max(spare, 1)
             covariance = covariance @ own["_spread"] @ covariance * few
         elif self.family == "linear":
@@ -150,13 +156,8 @@ class ExactFit(Regression):
                 covariance * pearson / max(spare, 1),
                 float(scipy.special.stdtrit(max(spare, 1), 0.975)),
             )
-        elif self.family == "poisson" and pearson > 1.2 * spare > 0 and scipy.special.chdtrc(spare, pearson) < 0.001:
-            notes.append(
-                f"The counts vary {pearson / spare:.1f} times as much as Poisson counts do, so these intervals are too "
-                "narrow. Set learner.robust: true."
-            )
         identified, reasons = self._identified(state)
-        details: dict[str, Any] = {"errors": "robust" if own["repeated"] else "model", "rows": rows}
+        details: dict[str, Any] = {"errors": "robust" if is_robust else "model", "rows": rows}
         details |= {"patients": patients} | ({} if self.family == "linear" else {"events": events})
         if left_out := round(float(state["_known"][self.number])) - rows:
             notes.append(f"{left_out:,} rows are left out, since they lack one of {listed(self.terms.lacking(state))}.")

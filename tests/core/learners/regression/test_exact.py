@@ -39,6 +39,14 @@ def assert_equal(run, expected):
     assert run.summary["rounds"] <= 12
 
 
+def test_overdispersed_counts_get_robust_errors():
+    frame = cohort("poisson", 900)
+    frame = frame.with_columns(y=np.random.default_rng(0).poisson(frame["y"].to_numpy() * 3))
+    run = fitted(study("poisson"), frame)
+    assert_equal(run, reference("poisson", frame, by_term(run), robust=True))
+    assert "as Poisson counts do, so the errors are robust" in notes(run)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_estimates_errors_and_intervals_are_those_of_statsmodels(family):
     frame = cohort(family, 600).with_columns((pl.col("time") / 90).ceil() * 90)
